@@ -1,0 +1,100 @@
+"""The seven methods of a store, and the values that pass through them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import msgspec
+
+#: A store keeps at least this many removals per partition for `changes` to report.
+REMOVALS_KEPT = 10_000
+
+
+class Partition(NamedTuple):
+    """Where a record lives. The parts stay separate values and are never joined into a string."""
+
+    memory: str
+    namespace: str
+    block: str
+    kind: str
+
+
+class Record(msgspec.Struct, gc=False):
+    """Opaque bytes under a key. `terms` and `vectors` are derived from `body`; `sort` is below b"\\xff".
+
+    The store sets `version` at each write. Versions are positive, rise in commit order within a partition,
+    and are never used again there, even after a `Drop`. That makes a version a safe cursor too.
+    """
+
+    key: str
+    sort: bytes
+    body: bytes
+    terms: bytes = b""
+    vectors: bytes = b""
+    version: int = 0
+
+
+class Write(NamedTuple):
+    """Put these records, in order. None deletes the key, if it is there."""
+
+    partition: Partition
+    records: Mapping[str, Record | None]
+
+
+class Drop(NamedTuple):
+    """Remove every partition of a namespace, and every mention of it."""
+
+    memory: str
+    namespace: str
+
+
+#: The version that each key must have, or 0 if it must be absent. The key None means the partition's head.
+Expected = Mapping[tuple[Partition, str | None], int]
+
+
+class Summary(NamedTuple):
+    size: int
+    head: int  # the version of the last put or removal
+
+
+class Changes(NamedTuple):
+    """What happened after a cursor. With `restart`, discard what you hold: `records` is everything."""
+
+    cursor: int
+    restart: bool
+    records: Sequence[Record] = ()  # in version order
+    removed: Sequence[int] = ()  # the versions of records that were deleted or replaced
+
+
+@runtime_checkable
+class Store(Protocol):
+    """Safe to share between threads. A failure is a `StoreError`."""
+
+    def get(self, partition: Partition, key: str) -> Record | None:
+        """The record under `key`, if there is one."""
+
+    def scan(
+        self,
+        partition: Partition,
+        low: bytes = b"",
+        high: bytes = b"\xff",
+        *,
+        descending: bool = False,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> Sequence[Record]:
+        """The records with `low <= sort < high`, ordered by `sort`."""
+
+    def changes(self, partition: Partition, cursor: int) -> Changes:
+        """Everything after `cursor`, from one snapshot. A cursor that is 0, foreign or too old restarts."""
+
+    def commit(self, writes: Iterable[Write | Drop], expected: Expected) -> None:
+        """Apply all of `writes` durably, or none. Raise `Conflict` unless `expected` holds beforehand."""
+
+    def partitions(self, memory: str | None = None, namespace: str | None = None) -> Mapping[Partition, Summary]:
+        """The partitions of the store, of one memory, or of one namespace of a memory."""
+
+    def compact(self) -> None:
+        """Scrub removed data from the storage underneath."""
+
+    def close(self) -> None:
+        """Release files and connections. Closing twice is harmless."""

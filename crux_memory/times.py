@@ -1,0 +1,63 @@
+"""Instants and durations, as callers write them."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta
+
+from crux_memory.errors import InvalidInput
+
+Clock = Callable[[], datetime]
+When = datetime | date | str
+Duration = timedelta | str
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def system_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+def to_utc(value: When, what: str) -> datetime:
+    """An instant in UTC. A naive value is local time, and a date is its first moment."""
+    try:
+        if isinstance(value, str):
+            value = datetime.fromisoformat(value.strip())
+        elif not isinstance(value, datetime):
+            value = datetime.combine(value, time())
+        return from_micros(to_micros(value if value.tzinfo else value.astimezone()))
+    except (TypeError, ValueError, OverflowError, OSError):
+        raise InvalidInput(
+            f"{what} must be a datetime or ISO text such as '2025-03-01T09:00:00Z', not {value!r:.60}"
+        ) from None
+
+
+def to_micros(instant: datetime) -> int:
+    return (instant - _EPOCH) // _MICROSECOND
+
+
+def from_micros(micros: int) -> datetime:
+    return _EPOCH + micros * _MICROSECOND
+
+
+def to_duration(value: Duration, what: str) -> timedelta:
+    """A positive span, from a timedelta or from text such as "90d"."""
+    if isinstance(value, str) and (match := re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?([smhdw])", value.strip())):
+        value = timedelta(**{_UNITS[match[2]]: float(match[1])})
+    if not isinstance(value, timedelta) or value <= timedelta(0):
+        raise InvalidInput(
+            f"{what} must be a positive timedelta or text such as '30m', '12h', '90d' or '2w', not {value!r:.60}"
+        )
+    return value
+
+
+def duration_text(value: Duration | None) -> str | None:
+    """A duration as text that `to_duration` reads back."""
+    if not isinstance(value, timedelta):
+        return value
+    for letter, unit in reversed(_UNITS.items()):
+        count, rest = divmod(value, timedelta(**{unit: 1}))
+        if not rest and letter != "w":
+            return f"{count}{letter}"
+    return f"{value.total_seconds():f}s"

@@ -1,0 +1,115 @@
+"""Checks that turn callers' values into ones that every store can hold."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from crux_memory import limits
+from crux_memory.errors import InvalidInput
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def whole_characters(text: str) -> str:
+    """`text` with each half of a broken surrogate pair, which UTF-8 cannot hold, replaced by U+FFFD."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def check_text(value: object, what: str) -> str:
+    """Free text within the content limit."""
+    if not isinstance(value, str):
+        raise InvalidInput(f"{what} must be text, not {type(value).__name__}")
+    if len(value) <= limits.CONTENT_BYTES:
+        text = whole_characters(str.__str__(value))
+        if len(text.encode()) <= limits.CONTENT_BYTES:
+            return text
+    raise InvalidInput(f"{what} is past the limit of 1 MB ({limits.CONTENT_BYTES:,} bytes); split it up")
+
+
+def check_name(value: object, what: str) -> str:
+    """One short line. It is refused rather than repaired, since a repair could make two names one."""
+    if not isinstance(value, str) or not value.strip():
+        raise InvalidInput(f"{what} must be non-empty text, not {value!r:.60}")
+    if len(value) > limits.NAME_CHARACTERS:
+        raise InvalidInput(f"{what} is past the limit of {limits.NAME_CHARACTERS} characters")
+    if _UNPRINTABLE.search(value):
+        raise InvalidInput(f"{what} must be one line without control characters, not {value!r:.60}")
+    return str.__str__(value)
+
+
+def optional_name(value: object, what: str) -> str | None:
+    return None if value is None else check_name(value, what)
+
+
+def check_names(values: Iterable[str] | None, what: str) -> tuple[str, ...]:
+    """Distinct names in their given order. A lone string is one name."""
+    if values is None:
+        return ()
+    if isinstance(values, str):
+        values = [values]
+    if not isinstance(values, Iterable):
+        raise InvalidInput(f"{what} must be a list of text, not {type(values).__name__}")
+    names = {}
+    for count, value in enumerate(values, 1):
+        if count > limits.NAMES_PER_ENTRY:
+            raise InvalidInput(f"{what} are past the limit of {limits.NAMES_PER_ENTRY:,}")
+        names[check_name(value, f"each of {what}")] = count
+    return tuple(names)
+
+
+def check_count(value: object, what: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < least:
+        raise InvalidInput(f"{what} must be a whole number, {least} or more, not {value!r:.60}")
+    return min(int(value), 1 << 60)
+
+
+def check_json(value: object, what: str, max_bytes: int) -> Any:
+    """A private copy of `value` made of JSON's types. NaN and the infinities become None."""
+    too_big = InvalidInput(f"{what} is past the limit of {max_bytes:,} bytes")
+    room = max_bytes  # counted down as we go, so that a huge value is refused before it is copied
+
+    def plain(item: Any, depth: int) -> Any:
+        nonlocal room
+        room -= len(item) if isinstance(item, str) else 1
+        if room < 0:
+            raise too_big
+        if isinstance(item, str):
+            return whole_characters(str.__str__(item))
+        if item is None or type(item) in (bool, int):
+            return item
+        if isinstance(item, float):
+            return float(item) if math.isfinite(item) else None
+        if not isinstance(item, Mapping | list | tuple):
+            return plain(_builtins(item), depth)
+        if depth > limits.JSON_DEPTH:
+            raise InvalidInput(f"{what} is nested past the limit of {limits.JSON_DEPTH} levels")
+        if isinstance(item, Mapping):
+            return {plain(key, depth + 1): plain(inner, depth + 1) for key, inner in item.items()}
+        return [plain(inner, depth + 1) for inner in item]
+
+    try:
+        encoded = msgspec.json.encode(plain(value, 1))
+    except InvalidInput:
+        raise
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"{what} must be JSON: {error}") from None
+    if len(encoded) > max_bytes:
+        raise too_big
+    return msgspec.json.decode(encoded)
+
+
+def _builtins(item: object) -> Any:
+    return msgspec.to_builtins(item, enc_hook=_from_numpy)
+
+
+def _from_numpy(item: object) -> Any:
+    if isinstance(item, np.datetime64):
+        return item.astype("datetime64[us]").item()
+    if isinstance(item, np.generic | np.ndarray):
+        return item.tolist()
+    raise TypeError(f"a {type(item).__name__} has no JSON form")
