@@ -1,0 +1,96 @@
+"""The settings and hooks that every block has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import attrs
+
+from crux_memory.blocks.shelf import Shelf
+from crux_memory.entries import E, Entry
+from crux_memory.errors import InvalidInput
+from crux_memory.stores import Partition
+from crux_memory.times import Duration, duration_text, to_duration
+from crux_memory.values import check_count, check_name
+
+if TYPE_CHECKING:
+    from crux_memory.namespaces import NamespaceRule
+    from crux_memory.scope import Scope
+
+
+def setting(name: str, default: Any, check: Callable[[Any, str], object] | None = None) -> Any:
+    """A field whose default a subclass can change with a plain class attribute. None skips `check`."""
+
+    def validate(block: object, field: object, value: object) -> None:
+        if check and (value is not None or default is not None):
+            check(value, name)
+
+    fallback = attrs.Factory(lambda block: getattr(type(block), name, default), takes_self=True)
+    return attrs.field(default=fallback, validator=validate, kw_only=True)
+
+
+def one_of(*options: object) -> Callable[[Any, str], None]:
+    def check(value: object, what: str) -> None:
+        if value not in options:
+            raise InvalidInput(f"{what} must be one of {', '.join(map(repr, options))}, not {value!r:.60}")
+
+    return check
+
+
+def _check_priority(value: object, what: str) -> None:
+    if not isinstance(value, int | float) or value != value:
+        raise InvalidInput(f"{what} must be a number, not {value!r:.60}")
+
+
+def _own_name(block: BaseBlock) -> str:
+    return re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", type(block).__name__).lower()
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class BaseBlock:
+    """Frozen settings that hold no data. Every method takes the scope first, so one block serves everyone."""
+
+    id: str = attrs.field(default=attrs.Factory(_own_name, takes_self=True))
+    priority: float = setting("priority", 30, _check_priority)
+    title: str | None = setting("title", None, check_name)
+    #: The most tokens that its section may take.
+    budget: int | None = setting("budget", None, check_count)
+    #: The most entries that its section shows.
+    limit: int = setting("limit", 10, check_count)
+    render: Literal["relevant", "recent", False] = setting("render", "relevant", one_of("relevant", "recent", False))
+    #: A namespace of its own, shared by all scopes that resolve to it.
+    namespace: NamespaceRule | None = setting("namespace", None)
+    retention: Duration | None = setting("retention", None, to_duration)
+    max_entries: int | None = setting("max_entries", None, check_count)
+
+    #: Whether the section shows its entries in time order, with their dates.
+    dated: ClassVar[bool] = False
+
+    def __attrs_post_init__(self) -> None:
+        check_name(self.id, "a block's id")
+
+    def __repr__(self) -> str:
+        return f"{_own_name(self)}({self.id!r})"
+
+    def section(self, scope: Scope, query: str) -> Iterable[Entry]:
+        """The entries to offer a prompt, best first. The renderer takes as many as it needs."""
+        return ()
+
+    def sweep(self, scope: Scope, *, dry_run: bool = False) -> int:
+        """Evict what `retention` and `max_entries` no longer allow, and return how many that is."""
+        return 0
+
+    def clear_thread(self, scope: Scope) -> None:
+        """Remove what belongs to the scope's thread alone."""
+
+    def shelf_of(self, scope: Scope, kind: str, entry_type: type[E]) -> Shelf[E]:
+        """Storage for this block. Each `kind` is kept apart from the others."""
+        return Shelf(scope, self, Partition(scope.memory_id, scope.namespace_of(self), self.id, kind), entry_type)
+
+    def report(self, scope: Scope, op: str, ids: Iterable[str], started: float | None = None, **more: Any) -> None:
+        """Tell subscribers of a read that began at `started`, or else of a write, once it has committed."""
+        if scope.subscribers:
+            policy = {"retention": duration_text(self.retention), "max_entries": self.max_entries}
+            scope.report(op, ids, started, namespace=scope.namespace_of(self), block=self.id, **policy, **more)

@@ -1,0 +1,24 @@
+"""Things that happened."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from crux_memory.blocks.block import Block
+from crux_memory.entries import Entry
+from crux_memory.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from crux_memory.scope import Scope
+
+
+class Episodes(Block):
+    """An append-only log. A prompt shows the relevant entries in time order, with date and speaker."""
+
+    priority = 40
+    title = "Relevant episodes"
+    dated = True
+
+    def update(self, scope: Scope, id: str, change: Callable[[Entry], Entry]) -> Entry:
+        raise InvalidInput("episodes are append-only; record a new one, or delete this one")

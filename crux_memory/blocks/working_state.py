@@ -1,0 +1,164 @@
+"""One mutable value per thread."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, cast
+
+import attrs
+import msgspec
+from typing_extensions import TypeVar
+
+from crux_memory import limits
+from crux_memory.blocks.base import BaseBlock, setting
+from crux_memory.blocks.shelf import Shelf
+from crux_memory.entries import Entry, new_entry
+from crux_memory.errors import InvalidInput
+from crux_memory.stores.links import digest
+from crux_memory.times import Duration, to_duration
+from crux_memory.twins import twin
+from crux_memory.values import check_json
+
+if TYPE_CHECKING:
+    from crux_memory.scope import Scope
+
+T = TypeVar("T", default=dict[str, Any])
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class WorkingState(BaseBlock, Generic[T]):
+    """What the assistant is in the middle of. `schema` is an attrs class, a dataclass or a msgspec Struct."""
+
+    schema: type[T] | None = setting("schema", None)
+    #: How long the value lasts after its last write.
+    ttl: Duration | None = setting("ttl", None, to_duration)
+
+    priority = 90
+    title = "Working state"
+
+    def _shelf(self, scope: Scope) -> Shelf[Entry]:
+        return self.shelf_of(scope, "state", Entry)
+
+    def _id(self, scope: Scope) -> str:
+        return digest(self.id, scope.thread or "").hex()
+
+    def _stored(self, scope: Scope) -> Entry | None:
+        entry = self._shelf(scope).get(self._id(scope))
+        return None if entry is None or _older(scope, entry, self.ttl) else entry
+
+    def get(self, scope: Scope) -> T | None:
+        """The value, or None if there is none or it has outlived `ttl`."""
+        started, entry = time.perf_counter(), self._stored(scope)
+        self.report(scope, "get", [entry.id] if entry else [], started)
+        return self._typed(msgspec.json.decode(entry.content)) if entry else None
+
+    def set(self, scope: Scope, value: T | Mapping[str, Any]) -> T:
+        """Replace the value, and return it as stored."""
+        data = _plain(value)
+        return scope.atomically(lambda: self._write(scope, "set", data))
+
+    def patch(self, scope: Scope, changes: Mapping[str, Any] | Callable[[T | None], T | Mapping[str, Any]]) -> T:
+        """Change some top-level fields, atomically, and return the whole value.
+
+        `changes` may be a function of the current value, which runs again if another writer gets in first.
+        """
+        fixed = None if callable(changes) else _plain(changes)
+
+        def step() -> T:
+            entry = self._stored(scope)
+            old = msgspec.json.decode(entry.content) if entry else {}
+            new = changes(self._typed(_plain(old)) if entry else None) if callable(changes) else fixed
+            if self.schema and type(new) is self.schema and not isinstance(new, Mapping):
+                return self._write(scope, "patch", _plain(new))
+            if not isinstance(old, dict) or not isinstance(new := _plain(new), dict):
+                raise InvalidInput("patch merges a mapping of fields into another; for other values, use set")
+            return self._write(scope, "patch", old | new, given=new)
+
+        return scope.atomically(step)
+
+    def clear(self, scope: Scope) -> None:
+        def step() -> None:
+            if self._shelf(scope).remove(self._id(scope)):
+                self.report(scope, "clear", [self._id(scope)])
+
+        scope.atomically(step)
+
+    def _write(self, scope: Scope, op: str, data: Any, given: Any = None) -> T:
+        value = self._typed(data)
+        if unknown := _unknown_field(data if given is None else given, value):
+            raise InvalidInput(f"{self!r} has no field {unknown!r} in its schema")
+        content = msgspec.json.encode(_plain(value)).decode()
+        self._shelf(scope).put(new_entry(Entry, content, scope.now(), scope.thread, {"id": self._id(scope)}))
+        self.report(scope, op, [self._id(scope)])
+        return value
+
+    def _typed(self, data: Any) -> T:
+        if self.schema is None:
+            return cast("T", data)
+        try:
+            return cast("T", msgspec.json.decode(msgspec.json.encode(data), type=self.schema))
+        except (ValueError, TypeError) as error:
+            raise InvalidInput(f"the value does not fit the schema of {self!r}: {error}") from None
+
+    def section(self, scope: Scope, query: str) -> Iterable[Entry]:
+        if entry := self._stored(scope):
+            data = msgspec.json.decode(entry.content)
+            fields = data.items() if isinstance(data, dict) else [("value", data)]
+            lines = [f"{key}: {_shown(value)}" for key, value in fields if value is not None]
+            if lines:
+                yield entry.replace(content="\n".join(lines))
+
+    def sweep(self, scope: Scope, *, dry_run: bool = False) -> int:
+        shelf, now = self._shelf(scope), scope.now()
+
+        def step() -> int:
+            entries = shelf.newest()
+            fresh = [e for e in entries if not (_older(scope, e, self.ttl) or _older(scope, e, self.retention))]
+            overdue = {entry.id for entry in entries} - {entry.id for entry in fresh[: self.max_entries]}
+            for id in () if dry_run else overdue:
+                shelf.remove(id)
+                self.report(scope, "evict", [id], last_gc_at=now, last_gc_evicted=len(overdue))
+            return len(overdue)
+
+        return scope.atomically(step)
+
+    def clear_thread(self, scope: Scope) -> None:
+        self.clear(scope)
+
+    aget = twin(get)
+    aset = twin(set)
+    apatch = twin(patch)
+    aclear = twin(clear)
+
+
+def _plain(value: object) -> Any:
+    return check_json(value, "the state", limits.CONTENT_BYTES)
+
+
+def _older(scope: Scope, entry: Entry, span: Duration | None) -> bool:
+    return span is not None and scope.now() - entry.created_at > to_duration(span, "ttl")
+
+
+def _shown(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _unknown_field(data: object, value: Any) -> str | None:
+    """A key of `data` that validation dropped on the way to `value`; a misspelt field must not just vanish."""
+    if data is value:
+        return None
+    if isinstance(data, list) and isinstance(value, list | tuple):
+        return next(filter(None, map(_unknown_field, data, value)), None)
+    if not isinstance(data, dict):
+        return None
+    if isinstance(value, msgspec.Struct):
+        fields = {field.encode_name: getattr(value, field.name) for field in msgspec.structs.fields(value)}
+        fields[value.__struct_config__.tag_field or ""] = None
+    elif isinstance(value, Mapping):
+        fields = dict(zip(data, value.values(), strict=True)) if len(data) == len(value) else dict(value)
+        fields |= {key: value[key] for key in data if key in value}
+    else:
+        fields = {key: getattr(value, key) for key in data if hasattr(value, key)}
+    unknown = (_unknown_field(inner, fields[key]) if key in fields else key for key, inner in data.items())
+    return next(filter(None, unknown), None)

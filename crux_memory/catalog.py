@@ -1,0 +1,96 @@
+"""What a store remembers of each memory's settings, so that tools can read it without the app's code."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import attrs
+import msgspec
+
+from crux_memory import blocks, namespaces
+from crux_memory.blocks import BaseBlock, Block
+from crux_memory.errors import InvalidInput, StoreError
+from crux_memory.stores import Partition, Record, Store, Write
+from crux_memory.times import duration_text
+
+KIND = "settings"
+
+#: The names are part of the stored format.
+_TYPES: dict[str, type[BaseBlock]] = {
+    "episodes": blocks.Episodes,
+    "facts": blocks.Facts,
+    "working_state": blocks.WorkingState,
+}
+
+
+class BlockSettings(msgspec.Struct):
+    type: str
+    settings: dict[str, Any]
+    #: What the app's code adds, which a writer must bring too.
+    code: list[str]
+
+
+class Settings(msgspec.Struct):
+    """The memory's own namespace rule is left out: a fixed one would outlive `forget`."""
+
+    blocks: dict[str, BlockSettings]
+    budget: int
+    renderer: str
+    tokenizer: str | None
+
+
+def describe(block: BaseBlock) -> BlockSettings:
+    name, base = next(((name, kind) for name, kind in _TYPES.items() if isinstance(block, kind)), ("custom", Block))
+    settings = {}
+    for field in attrs.fields(base if isinstance(block, base) else BaseBlock)[1:]:
+        value = getattr(block, field.name)
+        if isinstance(value, timedelta):
+            value = duration_text(value)
+        if value is None or isinstance(value, str | int | float):
+            settings[field.name] = value
+    if block.namespace is not None and namespaces.fields(block.namespace) != frozenset():
+        settings["render"] = False  # only the app knows which namespace goes with which user
+    return BlockSettings(name, settings, _code_of(block))
+
+
+def _code_of(block: BaseBlock) -> list[str]:
+    code = ["schema"] if getattr(block, "schema", None) else []
+    return code if type(block) in (Block, *_TYPES.values()) else [*code, "custom class"]
+
+
+def rebuild(settings: Settings) -> Sequence[BaseBlock]:
+    """The stored blocks, as far as they can be had without the app. A custom one comes back as a plain `Block`."""
+    return [_TYPES.get(block.type, Block)(id, **block.settings) for id, block in settings.blocks.items()]
+
+
+def _home(memory: str) -> Partition:
+    return Partition(memory, "", "", KIND)
+
+
+def load(store: Store, memory: str) -> Settings | None:
+    record = store.get(_home(memory), KIND)
+    try:
+        return msgspec.json.decode(record.body, type=Settings) if record else None
+    except ValueError as error:
+        raise StoreError(f"the settings of {memory!r} are damaged ({error}); restore a backup") from error
+
+
+def save(store: Store, memory: str, settings: Settings) -> None:
+    body = msgspec.json.encode(settings)
+    if (old := store.get(_home(memory), KIND)) is None or old.body != body:
+        store.commit([Write(_home(memory), {KIND: Record(KIND, b"", body)})], {})
+
+
+def memories(store: Store) -> Sequence[str]:
+    return sorted({partition.memory for partition in store.partitions()})
+
+
+def check_writable(store: Store, memory: str, block: BaseBlock) -> None:
+    """Refuse a writer that lacks code which the app applies to its own writes."""
+    settings = load(store, memory)
+    stored = settings.blocks.get(block.id) if settings else None
+    if missing := [code for code in (stored.code if stored else []) if code not in _code_of(block)]:
+        raise InvalidInput(
+            f"the app that owns {memory!r} writes {block.id!r} through its {' and '.join(missing)},"
+            " which this writer lacks; write through the app's own memory()"
+        )

@@ -1,0 +1,149 @@
+"""`memory()`: blocks over a store, with a namespace for each user."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from crux_memory import catalog, namespaces
+from crux_memory.blocks import BaseBlock
+from crux_memory.errors import InvalidInput
+from crux_memory.events import Subscriber
+from crux_memory.namespaces import NamespaceRule
+from crux_memory.recall import cache
+from crux_memory.renderers import formats
+from crux_memory.renderers.formats import RendererChoice
+from crux_memory.renderers.tokens import TokenizerChoice, check_tokenizer
+from crux_memory.scope import Scope, Setup
+from crux_memory.stores import Store, StoreLike, open_store
+from crux_memory.times import Clock, system_clock
+from crux_memory.twins import twin
+from crux_memory.values import check_count, check_name
+
+
+class Memory:
+    """Made by `memory()`. Closing it closes the store too, if it was opened from a path."""
+
+    def __init__(self, id: str, store: StoreLike, namespace: NamespaceRule, setup: Setup) -> None:
+        self.id = check_name(id, "the memory's id")
+        self.namespace, self._setup = namespace, setup
+        self._shared = [block for block in setup.blocks if block.namespace is not None]
+        used = [namespaces.fields(rule) for rule in (namespace, *(block.namespace or "?" for block in self._shared))]
+        self._inputs = None if None in used else frozenset().union(*filter(None, used))
+        self.store: Store = open_store(store)
+        self._owns_store = self.store is not store
+
+    def __repr__(self) -> str:
+        return f"Memory({self.id!r}, store={self.store!r}, blocks={list(self.blocks)})"
+
+    @property
+    def blocks(self) -> Sequence[BaseBlock]:
+        return self._setup.blocks
+
+    def scope(self, *, thread: object = None, **input: Any) -> Scope:
+        """The scope for one user. `thread` separates that user's conversations."""
+        for name, value in input.items():
+            if self._inputs is not None and name not in self._inputs:
+                raise InvalidInput(
+                    f"the namespace {self.namespace!r} does not use {name!r}, so everybody would share one memory;"
+                    f" add {{{name}}} to it"
+                )
+            if value is None or (isinstance(value, str) and not value.strip()):
+                raise InvalidInput(f"{name} is {value!r}, which names nobody")
+        name = namespaces.resolve(self.namespace, input)
+        thread = None if thread is None else namespaces.to_text(thread, "thread")
+        scope = Scope(self.store, self.id, name, thread, setup=self._setup, input=input)
+        for block in self._shared:
+            if scope.namespace_of(block) == name and block.namespace != self.namespace:
+                raise InvalidInput(f"{name!r} is the shared namespace of {block!r}, so it cannot be a user's")
+        return scope
+
+    def scopes(self) -> Sequence[Scope]:
+        """A scope for each namespace that holds anything."""
+        names = {partition.namespace for partition, found in self.store.partitions(self.id).items() if found.size}
+        return [Scope(self.store, self.id, name, setup=self._setup) for name in sorted(names - {""})]
+
+    def sweep(self, *, dry_run: bool = False) -> Mapping[str, int]:
+        """Apply `retention`, `max_entries` and `ttl` in every namespace. Returns the count for each block.
+
+        It commits in batches, so if it raises, the evictions made until then stand.
+        """
+        counts = dict.fromkeys((block.id for block in self.blocks), 0)
+        for scope in self.scopes():
+            for block in self.blocks:
+                if scope.namespace_of(block) == scope.namespace:
+                    counts[block.id] += block.sweep(scope, dry_run=dry_run)
+        return counts
+
+    def subscribe(self, callback: Subscriber) -> Callable[[], None]:
+        """Send `callback` an `Event` for each read and write. Returns a function that ends this."""
+        if not callable(callback):
+            raise InvalidInput(f"a subscriber must be a function, not {type(callback).__name__}")
+        subscribers = self._setup.subscribers
+        subscribers.append(callback)
+        return lambda: subscribers.remove(callback) if callback in subscribers else None
+
+    def close(self) -> None:
+        cache.discard(self.store, self.id)
+        if self._owns_store:
+            self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+    ascopes = twin(scopes)
+    asweep = twin(sweep)
+    aclose = twin(close)
+
+
+def memory(
+    id: str,
+    *,
+    store: StoreLike,
+    namespace: NamespaceRule,
+    blocks: Iterable[BaseBlock],
+    budget: int = 2000,
+    renderer: RendererChoice = "markdown",
+    tokenizer: TokenizerChoice = None,
+    clock: Clock | None = None,
+) -> Memory:
+    """Compose blocks over a store.
+
+    `store` is a path or a `Store`. `namespace` is a fixed string, a template such as "user:{user_id}", or a
+    function of the mapping given to `scope`. `budget` is the size of a prompt, in tokens.
+    """
+    setup = Setup(
+        blocks=_check_blocks(blocks),
+        budget=check_count(budget, "budget"),
+        format=formats.make_format(renderer),
+        tokenizer=check_tokenizer(tokenizer),
+        clock=clock or system_clock,
+        is_app=True,
+    )
+    settings = catalog.Settings(
+        blocks={block.id: catalog.describe(block) for block in setup.blocks},
+        budget=setup.budget,
+        renderer="xml" if renderer == "xml" else "markdown",
+        tokenizer=setup.tokenizer if isinstance(setup.tokenizer, str) else None,
+    )
+    composed = Memory(id, store, namespace, setup)
+    catalog.save(composed.store, composed.id, settings)
+    return composed
+
+
+def _check_blocks(given: Iterable[BaseBlock]) -> Sequence[BaseBlock]:
+    blocks = tuple(given) if isinstance(given, Iterable) else ()
+    if not blocks or not all(isinstance(block, BaseBlock) for block in blocks):
+        raise InvalidInput("blocks must be a list of blocks, such as [facts(), episodes()]")
+    id, count = Counter(block.id for block in blocks).most_common(1)[0]
+    if count > 1:
+        raise InvalidInput(f"{count} blocks have the id {id!r}; give each its own, as in episodes('history')")
+    return blocks

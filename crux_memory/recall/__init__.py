@@ -1,0 +1,1 @@
+"""Recall: text analysis, the in-process index, and ranking."""

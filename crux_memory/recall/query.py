@@ -1,0 +1,59 @@
+"""What a caller asks of recall, checked once."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
+
+import attrs
+
+from crux_memory.filters import Filter, Mask, parse_where
+from crux_memory.recall.index import Index
+from crux_memory.times import When, to_micros, to_utc
+from crux_memory.values import check_names
+
+
+class RecallOptions(TypedDict, total=False):
+    """The keyword arguments of `recall`."""
+
+    limit: int
+    where: Mapping[str, Any] | None
+    tags: Iterable[str] | None
+    since: When | None
+    until: When | None
+    now: When | None
+
+
+@attrs.frozen
+class Filters:
+    """Which entries may be returned."""
+
+    where: Filter | None = None
+    tags: tuple[str, ...] = ()
+    since: int | None = None
+    until: int | None = None
+
+    @classmethod
+    def parse(
+        cls,
+        where: Mapping[str, Any] | None,
+        tags: Iterable[str] | None,
+        since: When | None,
+        until: When | None,
+    ) -> "Filters":
+        return cls(
+            None if where is None or where == {} else parse_where(where),
+            check_names(tags, "tags"),
+            None if since is None else to_micros(to_utc(since, "since")),
+            None if until is None else to_micros(to_utc(until, "until")),
+        )
+
+    def mask(self, index: Index) -> Mask:
+        mask = index.alive
+        if self.where:
+            mask = mask & self.where(index.fields.metadata)
+        if self.tags:
+            mask = mask & index.fields.tagged(self.tags)
+        if self.since is not None:
+            mask = mask & (index.at >= self.since)
+        if self.until is not None:
+            mask = mask & (index.at <= self.until)
+        return mask

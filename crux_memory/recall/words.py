@@ -1,0 +1,77 @@
+"""Text to terms, in any script. Changing the terms that a text gives means raising `analysis.VERSION`."""
+
+import functools
+import itertools
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterator
+
+import Stemmer
+
+_STOP_WORDS = frozenset(
+    re.findall(
+        r"\S+",
+        """a about after again all also am an and any are as at be because been before being both but by can
+        cannot could did do does doing each for from had has have having he her here hers herself him himself his
+        how i if in into is it its itself just me more most my myself no nor not of on or other our ours
+        ourselves she should so some such than that the their theirs them themselves then there these they this
+        those to too us very was we were what when where which while who whom why will with would you your yours
+        yourself aren't can't couldn't didn't doesn't don't hadn't hasn't haven't isn't let's shouldn't wasn't
+        weren't won't wouldn't""",
+    )
+)
+_CLITIC = re.compile(r"'(?:s|d|m|ll|re|ve)$")
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: scripts with no spaces, or with particles joined to words.
+_UNSPACED = re.compile(
+    "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af]+)"
+)
+_LONGEST_WORD = 64
+
+
+class _Folding(dict[int, str]):
+    """A translation table, filled on demand, that keeps words and emoji, drops accents and blanks the rest."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        category = unicodedata.category(character)
+        if character in "'’":
+            folded = "'"
+        elif category == "Cf" or 0x300 <= code < 0x370 or 0xFE00 <= code < 0xFE10:
+            folded = " " if character == "\u200b" else ""
+        elif category[0] in "LNM":
+            folded = character.casefold()
+            if code < 0x400 or 0x1E00 <= code < 0x2000:  # Latin and Greek, whose accents people often omit
+                folded = "".join(c for c in unicodedata.normalize("NFD", folded) if not unicodedata.combining(c))
+        else:
+            folded = f" {character} " if category == "So" and code >= 0x2600 else " "
+        self[code] = folded
+        return folded
+
+
+_FOLDING = _Folding()
+
+
+def split(text: str) -> list[str]:
+    """The words of `text`, in lower case."""
+    return unicodedata.normalize("NFKC", text).translate(_FOLDING).split()
+
+
+def terms(words: list[str]) -> Iterator[int]:
+    """A 32-bit hash for each stem, and for each character and adjacent pair in a script without spaces."""
+    short = max(map(len, words), default=0) <= _LONGEST_WORD  # the cache must not fill with whole passages
+    return itertools.chain.from_iterable(map(_cached_terms if short else _terms, words))
+
+
+def _terms(word: str) -> tuple[int, ...]:
+    found: list[str] = []
+    for position, run in enumerate(_UNSPACED.split(word)):
+        if position % 2:
+            found += [*run, *map("".join, itertools.pairwise(run))]
+        elif (run := run.strip("'")) and run not in _STOP_WORDS:
+            parts = [part for part in _CLITIC.sub("", run).split("'") if part and part not in _STOP_WORDS]
+            found += Stemmer.Stemmer("english", 0).stemWords(parts)  # a stemmer must not be shared by threads
+    return tuple(zlib.crc32(term.encode()) for term in found)
+
+
+_cached_terms = functools.lru_cache(1 << 16)(_terms)

@@ -1,0 +1,135 @@
+"""Counting tokens."""
+
+import functools
+import logging
+import re
+import threading
+import time
+from collections.abc import Callable
+
+import attrs
+
+from crux_memory.errors import CruxError, InvalidInput
+from crux_memory.renderers.estimate import estimate
+from crux_memory.twins import after_fork
+from crux_memory.values import check_count
+
+TokenizerChoice = str | Callable[[str], int] | None
+
+DEFAULT = "o200k_base"
+DEFAULT_WAIT_SECONDS = 3
+NAMED_WAIT_SECONDS = 60
+
+# No token of o200k_base or cl100k_base spans one of these line breaks, so the parts can be counted apart.
+_BOUNDARY = re.compile(r"(?<=\n)(?=[^\s/])")
+_LONGEST_TOKEN = 128
+_LONGEST_INPUT = 200_000  # a run of a million spaces makes tiktoken panic
+
+
+@attrs.frozen
+class Tokenizer:
+    name: str
+    count: Callable[[str], int]
+    by_line: bool = False  # whether the counts of a text's parts between `_BOUNDARY`s add up to its count
+
+
+_ESTIMATE = Tokenizer("estimate", estimate, by_line=True)
+
+
+class _Vocabulary(threading.Thread):
+    """Loads a tiktoken encoding, in a thread because its download has no time-out."""
+
+    def __init__(self, encoding: str) -> None:
+        super().__init__(name="crux-memory-vocabulary", daemon=True)
+        self.encoding, self.began = encoding, time.monotonic()
+        self.tokenizer: Tokenizer | None = None
+        self.problem = "the download stalled"
+        self.start()
+
+    def run(self) -> None:
+        try:
+            import tiktoken
+
+            encode = tiktoken.get_encoding(self.encoding).encode_ordinary
+        except Exception as error:
+            self.problem = f"{type(error).__name__}: {error}"
+            logging.getLogger("crux_memory").info("Cannot load %s: %s", self.encoding, self.problem)
+            return
+
+        def count(text: str) -> int:
+            starts = range(0, len(text), _LONGEST_INPUT)
+            return sum(len(encode(text[at : at + _LONGEST_INPUT])) + bool(at) for at in starts)
+
+        self.tokenizer = Tokenizer(self.encoding, count, self.encoding in (DEFAULT, "cl100k_base"))
+
+    def wait(self, seconds: float) -> Tokenizer | None:
+        """The tokenizer, if it is ready within `seconds` of the start; a stall is waited for only once."""
+        self.join(max(0, self.began + seconds - time.monotonic()))
+        return self.tokenizer
+
+
+_vocabulary = functools.cache(_Vocabulary)
+after_fork(_vocabulary.cache_clear)
+
+
+def check_tokenizer(choice: TokenizerChoice) -> TokenizerChoice:
+    """`choice`, with a model's name turned into its encoding's."""
+    if choice is None or choice == "bytes" or callable(choice):
+        return choice
+    from tiktoken import model  # not the registry, whose lock a stalled download holds
+
+    encodings = [*model.MODEL_TO_ENCODING.values(), *model.MODEL_PREFIX_TO_ENCODING.values()]
+    try:
+        return choice if choice in encodings else model.encoding_name_for_model(choice)
+    except (KeyError, AttributeError, TypeError):
+        raise InvalidInput(
+            f"unknown tokenizer {choice!r:.60}; give a tiktoken encoding or model, 'bytes', or a counting function"
+        ) from None
+
+
+def _load(choice: TokenizerChoice) -> Tokenizer:
+    if choice is None:
+        return _vocabulary(DEFAULT).wait(DEFAULT_WAIT_SECONDS) or _ESTIMATE
+    if callable(choice):
+        return Tokenizer("custom", lambda text: check_count(choice(text), "the tokenizer's result"))
+    if choice == "bytes":
+        return Tokenizer("bytes", lambda text: len(text.encode()))
+    vocabulary = _vocabulary(choice)
+    if tokenizer := vocabulary.wait(NAMED_WAIT_SECONDS):
+        return tokenizer
+    _vocabulary.cache_clear()  # so that the next call tries again
+    raise CruxError(
+        f"cannot load the {choice} vocabulary ({vocabulary.problem}); point TIKTOKEN_CACHE_DIR at a copy,"
+        " or leave tokenizer= unset to allow an estimate"
+    )
+
+
+class Meter:
+    """Measures the drafts of one prompt. It loads its tokenizer late, and counts each line once."""
+
+    def __init__(self, choice: TokenizerChoice) -> None:
+        self._choice = choice
+        self._lines: dict[str, int] = {}
+
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer:
+        return _load(self._choice)
+
+    def count(self, text: str) -> int:
+        if not text:
+            return 0
+        if not self.tokenizer.by_line:
+            return self.tokenizer.count(text)
+        lines = _BOUNDARY.split(text)
+        for line in lines:
+            if line not in self._lines:
+                self._lines[line] = self.tokenizer.count(line)
+        return sum(map(self._lines.__getitem__, lines))
+
+    def fits(self, text: str, budget: int) -> bool:
+        if not callable(self._choice):  # a token of ours is at least a byte, and at most `_LONGEST_TOKEN`
+            if len(text) > budget * _LONGEST_TOKEN:
+                return False
+            if len(text.encode()) <= budget:
+                return True
+        return self.count(text) <= budget

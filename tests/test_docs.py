@@ -1,0 +1,31 @@
+"""The examples in the README, the docs and examples/ run, and print what the docs say they print."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, python):
+    """A page's Python blocks are one program. A text block straight after one is its output."""
+    blocks = re.findall(
+        r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+    printed = python("\nprint('<next>')\n".join(code for code, _ in blocks), PYTHONUTF8="1")
+    assert printed.split("<next>\n") == [output for _, output in blocks]
+
+
+def run_example(python, name):
+    return python("import runpy, sys; runpy.run_path(sys.argv.pop(), run_name='__main__')", ROOT / "examples" / name)
+
+
+def test_quickstart(python):
+    ann, ben = run_example(python, "quickstart.py").split("--- ben")
+    assert "Globex" in ann and "Initech" not in ann and "team plan" in ann
+    assert "student" in ben and "Globex" not in ben
