@@ -27,8 +27,8 @@ class Memory:
         self.id = check_name(id, "the memory's id")
         self.namespace, self._setup = namespace, setup
         self._shared = [block for block in setup.blocks if block.namespace is not None]
-        used = [namespaces.fields(rule) for rule in (namespace, *(block.namespace or "?" for block in self._shared))]
-        self._inputs = None if None in used else frozenset().union(*filter(None, used))
+        for rule in (namespace, *(block.namespace for block in setup.blocks if block.namespace is not None)):
+            namespaces.fields(rule)
         self.store: Store = open_store(store)
         self._owns_store = self.store is not store
 
@@ -41,14 +41,7 @@ class Memory:
 
     def scope(self, *, thread: object = None, **input: Any) -> Scope:
         """The scope for one user. `thread` separates that user's conversations."""
-        for name, value in input.items():
-            if self._inputs is not None and name not in self._inputs:
-                raise InvalidInput(
-                    f"the namespace {self.namespace!r} does not use {name!r}, so everybody would share one memory;"
-                    f" add {{{name}}} to it"
-                )
-            if value is None or (isinstance(value, str) and not value.strip()):
-                raise InvalidInput(f"{name} is {value!r}, which names nobody")
+        namespaces.check_input(input, self.namespace, [block.namespace or "" for block in self._shared])
         name = namespaces.resolve(self.namespace, input)
         thread = None if thread is None else namespaces.to_text(thread, "thread")
         scope = Scope(self.store, self.id, name, thread, setup=self._setup, input=input)
@@ -120,6 +113,8 @@ def memory(
     `store` is a path or a `Store`. `namespace` is a fixed string, a template such as "user:{user_id}", or a
     function of the mapping given to `scope`. `budget` is the size of a prompt, in tokens.
     """
+    if clock is not None and not callable(clock):
+        raise InvalidInput("clock must be a function that returns an aware datetime")
     setup = Setup(
         blocks=_check_blocks(blocks),
         budget=check_count(budget, "budget"),

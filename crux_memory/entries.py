@@ -92,11 +92,7 @@ def new_entry(kind: type[E], content: str, now: datetime, thread: str | None, fi
     if "id" not in given:
         given["id"] = str(uuid.uuid4())
     given.setdefault("at", now)
-    try:
-        entry = kind(content=content, created_at=now, thread=thread, **given)
-    except TypeError as error:
-        raise InvalidInput(f"cannot record that ({error}); put your own fields in metadata") from None
-    return entry.checked()
+    return kind(content=content, created_at=now, thread=thread, **given).checked()
 
 
 @attrs.frozen

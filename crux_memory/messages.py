@@ -41,7 +41,7 @@ class Message:
     @property
     def content(self) -> str:
         """The text and the calls, as a block should keep them."""
-        return cut("\n".join(filter(None, [self.text, *map(str, self.calls)])))
+        return whole_characters("\n".join(filter(None, [self.text, *map(str, self.calls)])))
 
 
 def cut(text: str, max_bytes: int = limits.CONTENT_BYTES) -> str:

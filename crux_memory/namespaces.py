@@ -4,7 +4,8 @@ import enum
 import functools
 import re
 import string
-from collections.abc import Callable, Mapping
+from collections import UserDict
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Number
 from typing import Any
 
@@ -42,6 +43,34 @@ def fields(rule: NamespaceRule) -> frozenset[str] | None:
     if callable(rule):
         return None
     return frozenset(field for _, field, _ in _parse(check_name(rule, "namespace")) if field)
+
+
+class _Watched(UserDict[str, Any]):
+    """Input that notes which of its values a function reads."""
+
+    def __init__(self, input: Mapping[str, Any]) -> None:
+        super().__init__(input)
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> Any:
+        self.read.add(name)
+        return super().__getitem__(name)
+
+
+def check_input(input: Mapping[str, Any], rule: NamespaceRule, shared: Sequence[NamespaceRule]) -> None:
+    """Refuse input that would quietly pool users: an empty value, or one that a template ignores."""
+    for name, value in input.items():
+        if value is None or (isinstance(value, str) and not value.strip()):
+            raise InvalidInput(f"{name} is {value!r}, which names nobody")
+    if (used := fields(rule)) is None or input.keys() <= used:
+        return
+    watched = _Watched(input)
+    for other in shared:
+        resolve(other, watched)
+    for name in input.keys() - used - watched.read:
+        raise InvalidInput(
+            f"the namespace {rule!r} does not use {name!r}, so everybody would share one memory; add {{{name}}} to it"
+        )
 
 
 def resolve(rule: NamespaceRule, input: Mapping[str, Any]) -> str:

@@ -133,6 +133,9 @@ class Scope:
             raise InvalidInput("forget() cannot be undone, so it cannot be part of a transaction")
         started = time.perf_counter()
         found = self.store.partitions(self.memory_id, self.namespace).items()
+        shared = {block.id for block in self.setup.blocks} - {block.id for block in self._own_blocks()}
+        if self._input is not None and any(partition.block in shared and rest.size for partition, rest in found):
+            raise InvalidInput(f"{self.namespace!r} is also a shared block's namespace, which a user cannot erase")
         self.store.commit([Drop(self.memory_id, self.namespace)], {})
         cache.discard(self.store, self.memory_id, self.namespace)
         self.report("forget", (), started)
@@ -170,8 +173,16 @@ class Scope:
         return namespaces.resolve(rule, self._input or {})
 
     def check_writable(self, block: BaseBlock) -> None:
+        if self._input is None and block.namespace is not None and namespaces.fields(block.namespace) != frozenset():
+            raise InvalidInput(f"{block!r} works out its namespace from input; write to it through memory.scope(...)")
         if not self.setup.is_app:
             catalog.check_writable(self.store, self.memory_id, block)
+
+    def present(self, ids: Iterable[str]) -> set[str]:
+        """Those of `ids` that some block holds in this namespace."""
+        transaction = self.current_transaction()
+        partitions = sorted(self._partitions(), key=lambda partition: partition.kind != codec.ENTRIES)
+        return {id for id in ids if any(transaction.get(partition, id) for partition in partitions)}
 
     def delete_derived(self, id: str, block: BaseBlock | None = None) -> bool:
         """Remove what was drawn from an entry. Returns whether there was any."""

@@ -1,5 +1,6 @@
 """Instants and durations, as callers write them."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
@@ -43,8 +44,9 @@ def from_micros(micros: int) -> datetime:
 
 def to_duration(value: Duration, what: str) -> timedelta:
     """A positive span, from a timedelta or from text such as "90d"."""
-    if isinstance(value, str) and (match := re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?([smhdw])", value.strip())):
-        value = timedelta(**{_UNITS[match[2]]: float(match[1])})
+    if isinstance(value, str) and (match := re.fullmatch(r"(\d{1,14}(?:\.\d+)?) ?([smhdw])", value.strip())):
+        with contextlib.suppress(OverflowError):
+            value = timedelta(**{_UNITS[match[2]]: float(match[1])})
     if not isinstance(value, timedelta) or value <= timedelta(0):
         raise InvalidInput(
             f"{what} must be a positive timedelta or text such as '30m', '12h', '90d' or '2w', not {value!r:.60}"

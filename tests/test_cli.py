@@ -68,6 +68,13 @@ def test_import_adds_only_what_is_new(run, path, tmp_path, encoding):
     ]
 
 
+def test_the_same_words_in_another_conversation_are_kept(run, tmp_path):
+    for question in ("Tea?", "Coffee?"):
+        lines = [{"role": "assistant", "content": question}, {"role": "user", "content": "yes"}]
+        (tmp_path / "chat.jsonl").write_text("\n".join(map(json.dumps, lines)))
+        assert "2 added" in run("import", tmp_path / "chat.jsonl").stdout
+
+
 def test_a_bad_line_stops_the_import_and_nothing_is_written(run, tmp_path):
     (tmp_path / "chat.jsonl").write_text('{"role": "user", "content": "fine"}\n{"role": ')
     result = run("import", tmp_path / "chat.jsonl")

@@ -103,6 +103,17 @@ def test_a_block_with_its_own_namespace_is_shared_and_survives_forget(compose):
     assert [scope.namespace for scope in app.scopes()] == ["team:1"]
     with pytest.raises(InvalidInput, match="shared namespace"):
         app.scope(user="team:1", team=1)
+    with pytest.raises(InvalidInput, match="cannot erase"):
+        app.scope(user="team:1", team=2).forget()
+    with pytest.raises(InvalidInput, match="input"):
+        rules.record(app.scopes()[0], "Whose rule?")
+
+
+def test_a_blocks_namespace_function_does_not_excuse_unused_input(compose):
+    app = compose(log, facts(namespace=lambda input: f"team:{input['team']}"))
+    assert app.scope(user="ann", team=1).namespace == "ann"
+    with pytest.raises(InvalidInput, match="person"):
+        app.scope(user="all", team=1, person="ann")
 
 
 def test_a_bare_scope_reads_the_same_data_with_the_stored_settings(compose, store):

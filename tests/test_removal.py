@@ -4,7 +4,7 @@ import sqlite3
 
 import pytest
 
-from crux_memory import InvalidInput, NotFound, StoreError, episodes, facts, memory, working_state
+from crux_memory import Conflict, InvalidInput, NotFound, StoreError, episodes, facts, memory, working_state
 from crux_memory.stores import sqlite
 
 log, notes, known, state = episodes("log"), episodes("notes"), facts("known"), working_state("state")
@@ -49,6 +49,15 @@ def test_delete_catches_what_is_derived_while_it_is_under_way(ann):
         log.delete(ann, source.id)
         contextvars.Context().run(known.record, ann, "derived", sources=[source.id])
     assert known.count(ann) == 0
+
+
+@pytest.mark.parametrize("remove", [lambda scope, id: scope.delete(id), lambda scope, id: scope.forget()])
+def test_a_write_under_way_cannot_bring_back_a_removed_source(ann, remove):
+    source = log.record(ann, "secret")
+    with pytest.raises(Conflict), ann.transaction():
+        known.record(ann, "said secret", sources=[source.id])
+        contextvars.Context().run(remove, ann, source.id)
+    assert ann.render().text == ""
 
 
 def test_an_id_of_another_scope_is_not_found(app, ann):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -40,7 +41,7 @@ def one_of(*options: object) -> Callable[[Any, str], None]:
 
 
 def _check_priority(value: object, what: str) -> None:
-    if not isinstance(value, int | float) or value != value:
+    if not isinstance(value, int | float) or not math.isfinite(value):
         raise InvalidInput(f"{what} must be a number, not {value!r:.60}")
 
 
@@ -87,6 +88,8 @@ class BaseBlock:
 
     def shelf_of(self, scope: Scope, kind: str, entry_type: type[E]) -> Shelf[E]:
         """Storage for this block. Each `kind` is kept apart from the others."""
+        if not hasattr(scope, "namespace_of"):
+            raise InvalidInput(f"a block's methods take a scope first, as from memory.scope(), not {scope!r:.60}")
         return Shelf(scope, self, Partition(scope.memory_id, scope.namespace_of(self), self.id, kind), entry_type)
 
     def report(self, scope: Scope, op: str, ids: Iterable[str], started: float | None = None, **more: Any) -> None:

@@ -20,6 +20,7 @@ from crux_memory.values import check_count, check_name, check_text
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
 
+_FIELDS = frozenset(EntryFields.__annotations__)
 _SWEEP_BATCH = 500
 
 
@@ -36,17 +37,28 @@ class Block(BaseBlock, Generic[E]):
 
         The same `id` again writes nothing and returns the first entry; with other content it is a `Conflict`.
         """
-        return self._record(scope, content, fields, self.shelf(scope).add)
+        return self._record(scope, self._new(scope, content, fields), fields, self.shelf(scope).add)
 
-    def _record(self, scope: Scope, content: str, fields: Mapping[str, Any], write: Callable[[E], E | None]) -> E:
-        """Build an entry and `write` it, unless it is a retry. `write` may return one that stands in for it."""
-        entry = new_entry(cast("type[E]", self.entry_type), content, scope.now(), scope.thread, fields)
+    def _new(self, scope: Scope, content: str, fields: Mapping[str, Any], **own: Any) -> E:
+        if not fields.keys() <= _FIELDS:
+            raise InvalidInput(f"record takes no {min(fields.keys() - _FIELDS)!r}; put your own fields in metadata")
+        kind = self.shelf(scope).entry_type
+        return new_entry(kind, content, scope.now(), scope.thread, {**fields, **own})
+
+    def _record(self, scope: Scope, entry: E, fields: Mapping[str, Any], write: Callable[[E], E | None]) -> E:
+        """`write` an entry, unless it is a retry. `write` may return another entry that stands in for it."""
+        sources_seen: set[str] = set()
 
         def step() -> E:
             if fields.get("id") is not None and (known := self._lookup(scope, entry.id)):
                 if known.content != entry.content:
                     raise Conflict(f"{self!r} already has other content under the id {entry.id!r}")
                 return known
+            if entry.sources:  # a rerun must not bring back what was drawn from something just removed
+                present = scope.present(entry.sources)
+                if not sources_seen <= present:
+                    raise Conflict("a source of this entry was removed while it was being written")
+                sources_seen.update(present)
             kept = write(entry) or entry
             if kept.id == entry.id:
                 self.report(scope, "record", [entry.id])
@@ -124,9 +136,9 @@ class Block(BaseBlock, Generic[E]):
 
         def step() -> E:
             old = self._require(scope, id)
-            new = change(old)
+            new = change(old) if callable(change) else None
             if type(new) is not type(old) or (new.id, new.created_at) != (old.id, old.created_at):
-                raise InvalidInput("change must return entry.replace(...), with the same id and created_at")
+                raise InvalidInput("change must be a function that returns entry.replace(...), with the same id")
             new = new.checked()
             self._rewrite(scope, new)
             self.report(scope, "update", [id])

@@ -67,12 +67,10 @@ class Shelf(Generic[E]):
     def _write(self, entry: E, old: Record | None) -> None:
         self.scope.check_writable(self.block)
         transaction = self._transaction
-        if old:
-            links.remove(transaction, self.partition, old)
         body = codec.Body(entry, tuple(entry.labels()), entry.needs_one_source)
         terms = analyse(entry) if self.partition.kind == codec.ENTRIES else b""
         record = Record(entry.id, codec.sort_key(entry.at, old.sort if old else None), codec.encode(body), terms)
-        links.put(transaction, self.partition, record, body, entry.sources)
+        links.put(transaction, self.partition, record, links.names_of(self.partition, body.labels, entry.sources), old)
 
     def remove(self, id: str) -> bool:
         """Remove an entry and nothing else. Returns whether it was there."""

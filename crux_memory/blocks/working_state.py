@@ -36,6 +36,7 @@ class WorkingState(BaseBlock, Generic[T]):
 
     priority = 90
     title = "Working state"
+    limit = 1000  # each field is shown as an entry
 
     def _shelf(self, scope: Scope) -> Shelf[Entry]:
         return self.shelf_of(scope, "state", Entry)
@@ -105,9 +106,9 @@ class WorkingState(BaseBlock, Generic[T]):
         if entry := self._stored(scope):
             data = msgspec.json.decode(entry.content)
             fields = data.items() if isinstance(data, dict) else [("value", data)]
-            lines = [f"{key}: {_shown(value)}" for key, value in fields if value is not None]
-            if lines:
-                yield entry.replace(content="\n".join(lines))
+            for key, value in fields:
+                if value is not None:
+                    yield entry.replace(content=f"{key}: {_shown(value)}")
 
     def sweep(self, scope: Scope, *, dry_run: bool = False) -> int:
         shelf, now = self._shelf(scope), scope.now()

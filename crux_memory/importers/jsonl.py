@@ -18,7 +18,7 @@ from crux_memory.stores.links import digest
 def import_jsonl(scope: Scope, block: Block[Any], path: Path) -> Counter[str]:
     """Record each message in the file, or none. Importing it again adds only what is new."""
     counts = Counter[str](added=0)
-    seen = Counter[bytes]()
+    previous = ""
     with scope.transaction():
         for number, line in _lines(path):
             with _at(f"{path.name}, line {number}"):
@@ -28,8 +28,9 @@ def import_jsonl(scope: Scope, block: Block[Any], path: Path) -> Counter[str]:
                     counts["not a turn"] += not messages
                     for message in messages:
                         at = field(raw, "at", "timestamp", "created_at")
-                        seen[key := digest(message.role, message.name or "", str(at), message.content)] += 1
-                        id = str(uuid.UUID(bytes=digest(key.hex(), str(seen[key]))))
+                        # With no id, a turn is known by all that came before it: "yes" can be said twice.
+                        own = (message.id, message.role) if message.id else (previous, str(at), message.content)
+                        id = previous = str(uuid.UUID(bytes=digest(*own)))
                         counts["already there" if block.shelf(scope).get(id) else "added"] += 1
                         fields = {name: field(raw, name) for name in ("metadata", "tags")}
                         block.record(

@@ -16,7 +16,7 @@ _STOP_WORDS = frozenset(
         cannot could did do does doing each for from had has have having he her here hers herself him himself his
         how i if in into is it its itself just me more most my myself no nor not of on or other our ours
         ourselves she should so some such than that the their theirs them themselves then there these they this
-        those to too us very was we were what when where which while who whom why will with would you your yours
+        those to too very was we were what when where which while who whom why with would you your yours
         yourself aren't can't couldn't didn't doesn't don't hadn't hasn't haven't isn't let's shouldn't wasn't
         weren't won't wouldn't""",
     )
@@ -54,7 +54,9 @@ _FOLDING = _Folding()
 
 def split(text: str) -> list[str]:
     """The words of `text`, in lower case."""
-    return unicodedata.normalize("NFKC", text).translate(_FOLDING).split()
+    if not text.isascii():  # in pieces, since normalising a run of marks takes quadratic time
+        text = "".join(unicodedata.normalize("NFKC", text[at : at + 1000]) for at in range(0, len(text), 1000))
+    return text.translate(_FOLDING).split()
 
 
 def terms(words: list[str]) -> Iterator[int]:

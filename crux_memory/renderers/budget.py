@@ -10,6 +10,9 @@ from crux_memory.renderers.formats import Format
 from crux_memory.renderers.prompt import Prompt, Section
 from crux_memory.renderers.tokens import Meter
 
+_SPARE_ROUNDS = 6  # each looks at twice as many entries as the last
+_SMALLEST_SECTION = 16
+
 
 class Draft:
     """A prompt that grows a section at a time, and always fits."""
@@ -43,13 +46,24 @@ class Draft:
 
         texts = {0: self._text}
         fresh = self._unseen(offered)
-        kept, dropped = _pack([], list(itertools.islice(fresh, block.limit)), fits)
-        if dropped:  # entries too large to show must not use up the places of smaller ones behind them
-            kept, _ = _pack(kept, list(itertools.islice(fresh, block.limit)), fits, block.limit)
+        kept, dropped = _pack([], list(itertools.islice(fresh, _count(block))), fits)
+        # Entries too large to show must not use up the places of smaller ones behind them.
+        for round in range(_SPARE_ROUNDS if dropped else 0):
+            if len(kept) == block.limit or (round and not self._is_roomy(texts[len(kept)], block)):
+                break
+            if not (spare := list(itertools.islice(fresh, _count(block) << round))):
+                break
+            kept, _ = _pack(kept, spare, fits, block.limit)
         self._text = texts[len(kept)]
         self._shown.update((entry.id, entry.content) for entry in kept)
         if kept or dropped:
             self._sections.append(section(kept, dropped))
+
+    def _is_roomy(self, text: str, block: BaseBlock) -> bool:
+        """Whether the section has taken less than half of the room that it was given."""
+        before = self._meter.count(self._text)
+        room = min(self._budget - before, self._budget if block.budget is None else block.budget)
+        return room > _SMALLEST_SECTION and self._meter.count(text) - before < room / 2
 
     def _unseen(self, offered: Iterable[Entry]) -> Iterator[Entry]:
         seen = set(self._shown)
@@ -57,6 +71,10 @@ class Draft:
             if (entry.id, entry.content) not in seen:
                 seen.add((entry.id, entry.content))
                 yield entry
+
+
+def _count(block: BaseBlock) -> int:
+    return min(block.limit, 1 << 40)
 
 
 def _pack(

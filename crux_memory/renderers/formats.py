@@ -1,14 +1,11 @@
 """How sections become text. In every format, stored text cannot open or close a section."""
 
-import html
-import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
 
-import attrs
-
 from crux_memory.entries import Entry
 from crux_memory.errors import InvalidInput
+from crux_memory.renderers.escaping import contained, xml
 from crux_memory.renderers.prompt import Section
 
 if TYPE_CHECKING:
@@ -24,23 +21,7 @@ class Renderer(Protocol):
 RendererChoice: TypeAlias = "str | jinja2.Template | Renderer"
 Format = Callable[[Sequence[Section]], str]
 
-_CONTROLS = re.compile("[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
-# After any quote or list markers: a heading, a heading's underline, or a code fence.
-_STRUCTURE = re.compile(r"^((?:[\s>]|[-+*]\s|\d+[.)]\s)*+)(?=#+(?:\s|$)|=+\s*$|-+\s*$|```|~~~)")
-_HEADING_TAG = re.compile(r"<(?=/?h[1-6]\b)", re.IGNORECASE)
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-
-
-def _lines(text: str) -> list[str]:
-    return _CONTROLS.sub("\ufffd", text).splitlines()
-
-
-def contained(text: str) -> str:
-    """Text that stays inside one Markdown list item: later lines are indented, and headings escaped."""
-    if text.isprintable() and text[:1].isalpha() and "<" not in text:
-        return text
-    lines = [_STRUCTURE.sub(r"\1\\", line) for line in _lines(_HEADING_TAG.sub("&lt;", text).strip())]
-    return "\n  ".join(lines)
 
 
 def _day(entry: Entry) -> str:
@@ -86,16 +67,12 @@ class _Markdown(_Format):
 
 class _Xml(_Format):
     def section(self, section: Section, entries: str) -> str:
-        return f'<section title="{_xml(section.title, quote=True)}">\n{entries}\n</section>'
+        return f'<section title="{xml(section.title, quote=True)}">\n{entries}\n</section>'
 
     def entry(self, entry: Entry, dated: bool) -> str:
         date = f' date="{_day(entry)}"' if dated else ""
         caption = f"{entry.caption}: " if entry.caption else ""
-        return f"<entry{date}>{_xml(caption + entry.content)}</entry>"
-
-
-def _xml(text: str, quote: bool = False) -> str:
-    return html.escape("\n".join(_lines(text)), quote)
+        return f"<entry{date}>{xml(caption + entry.content)}</entry>"
 
 
 BUILT_IN: dict[str, Callable[[], Format]] = {"markdown": _Markdown, "xml": _Xml}
@@ -105,21 +82,17 @@ def make_format(choice: RendererChoice) -> Callable[[], Format]:
     """A function that gives the format for one prompt."""
     if isinstance(choice, str) and choice in BUILT_IN:
         return BUILT_IN[choice]
-    import jinja2
+    from crux_memory.renderers import templates  # Jinja2 is slow to import
 
-    if isinstance(choice, str) and ("{{" in choice or "{%" in choice):
-        try:
-            choice = jinja2.Template(choice, autoescape="</" in choice, undefined=jinja2.StrictUndefined)
-        except jinja2.TemplateSyntaxError as error:
-            raise InvalidInput(f"the renderer's template is broken at line {error.lineno}: {error}") from None
-    if isinstance(choice, jinja2.Template):
-        return lambda: lambda sections: choice.render(sections=[*map(_contained_section, sections)])
-    if isinstance(choice, Renderer):
-        return lambda: choice.render
-    raise InvalidInput(
-        f"renderer must be 'markdown', 'xml', a Jinja2 template or an object with render(sections), not {choice!r:.60}"
-    )
+    renderer = templates.from_choice(choice) or choice
+    if not isinstance(renderer, Renderer):
+        raise InvalidInput(
+            f"renderer must be 'markdown', 'xml', a Jinja2 template or an object with render(sections): {choice!r:.60}"
+        )
 
+    def format(sections: Sequence[Section]) -> str:
+        if not isinstance(text := renderer.render(sections), str):
+            raise InvalidInput(f"the renderer must return text, not {type(text).__name__}")
+        return text
 
-def _contained_section(section: Section) -> Section:
-    return attrs.evolve(section, entries=[entry.replace(content=contained(entry.content)) for entry in section.entries])
+    return lambda: format

@@ -2,33 +2,48 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
 
 from crux_memory.stores import codec
-from crux_memory.stores.codec import Body
 from crux_memory.stores.protocol import Partition, Record
 from crux_memory.stores.transaction import Transaction
 
 KIND = "links"
 
+#: What a record is linked under: (block, kind, label) for a label, and (id,) for a source.
+Names = set[tuple[str, ...]]
 
-def put(
-    transaction: Transaction, partition: Partition, record: Record, body: Body[Any], sources: Iterable[str]
-) -> None:
-    """Stage a record under a key that holds none, with its links."""
+
+def put(transaction: Transaction, partition: Partition, record: Record, names: Names, old: Record | None) -> None:
+    """Stage a record in place of `old`, with a link for each of its labels and sources."""
     transaction.stage(partition, record.key, record)
-    for key, prefix in _links(partition, record.key, body.labels, sources):
+    before = _names_in(partition, old) if old else set()
+    _unlink(transaction, partition, record.key, before - names)
+    for name in names - before if old and old.sort == record.sort else names:
+        key, prefix = _link(partition, record.key, name)
         target = codec.encode((partition.block, partition.kind, record.key))
         transaction.stage(_links_of(partition), key, Record(key, prefix + record.sort, target), prefix)
 
 
 def remove(transaction: Transaction, partition: Partition, record: Record) -> None:
     transaction.stage(partition, record.key, None)
-    body = codec.decode(record.body, dict)
-    for key, prefix in _links(partition, record.key, body.labels, body.entry.get("sources", ())):
+    _unlink(transaction, partition, record.key, _names_in(partition, record))
+
+
+def _unlink(transaction: Transaction, partition: Partition, target: str, names: Names) -> None:
+    for name in names:
+        key, prefix = _link(partition, target, name)
         transaction.stage(_links_of(partition), key, None, prefix)
+
+
+def names_of(partition: Partition, labels: Iterable[str], sources: Iterable[str]) -> Names:
+    return {*((partition.block, partition.kind, label) for label in labels), *zip(sources)}
+
+
+def _names_in(partition: Partition, record: Record) -> Names:
+    body = codec.decode(record.body, dict)
+    return names_of(partition, body.labels, body.entry.get("sources", ()))
 
 
 def labelled(
@@ -46,19 +61,13 @@ def remove_derived(transaction: Transaction, home: Partition, source: str) -> di
     while pending:
         source = pending.pop()
         for partition, record in _follow(transaction, home, _prefix(source)):
-            remove(transaction, partition, record)
             body = codec.decode(record.body, dict)
-            others = [other for other in body.entry.get("sources", ()) if other != source]
+            others = body.entry["sources"] = [other for other in body.entry.get("sources", ()) if other != source]
             if others and body.needs_one_source:
-                body.entry["sources"] = others
-                put(
-                    transaction,
-                    partition,
-                    msgspec.structs.replace(record, body=codec.encode(body)),
-                    body,
-                    others,
-                )
+                rest = msgspec.structs.replace(record, body=codec.encode(body))
+                put(transaction, partition, rest, names_of(partition, body.labels, others), record)
             else:
+                remove(transaction, partition, record)
                 removed.setdefault(partition, []).append(record.key)
                 pending.append(record.key)
     return removed
@@ -78,13 +87,10 @@ def _links_of(partition: Partition) -> Partition:
     return Partition(partition.memory, partition.namespace, "", KIND)
 
 
-def _links(
-    partition: Partition, key: str, labels: Iterable[str], sources: Iterable[str]
-) -> Iterator[tuple[str, bytes]]:
-    """The key and the sort prefix of each link to one record."""
-    for name in [*((partition.block, partition.kind, label) for label in labels), *zip(sources)]:
-        prefix = _prefix(*name)
-        yield prefix.hex() + digest(partition.block, partition.kind, key).hex(), prefix
+def _link(partition: Partition, target: str, name: tuple[str, ...]) -> tuple[str, bytes]:
+    """A link's key, and the prefix of its sort key."""
+    prefix = _prefix(*name)
+    return prefix.hex() + digest(partition.block, partition.kind, target).hex(), prefix
 
 
 def _prefix(*name: str) -> bytes:

@@ -26,7 +26,7 @@ class SQLiteStore(Store):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if os.fspath(path) in ("", ":memory:"):
             raise InvalidInput("a SQLite store needs a file's path; for one in memory, use InMemoryStore()")
-        self.path = Path(path).expanduser().absolute()
+        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (pathlib raises on an unknown user)
         # Two connections, so that reads never wait for a write to reach the disk.
         self._reader, self._writer = sqlite_file.Connection(self.path), sqlite_file.Connection(self.path)
         try:

@@ -100,3 +100,33 @@ def test_retention_covers_history(compose, clock):
     aging.record(app.scope(user="ann"), "Rome", subject="city")
     assert app.sweep() == {"facts": 1}
     assert contents(aging.history(app.scope(user="ann"), "city")) == ["Rome"]
+
+
+def test_a_backdated_fact_loses_to_a_later_confirmation(ann):
+    known.record(ann, "Oslo", subject="city", at="2020-01-01")
+    known.record(ann, "Oslo", subject="city")
+    known.record(ann, "Rome")
+    known.record(ann, "Rome", subject="city", at="2022-01-01")
+    assert known.history(ann, "city")[0].content == "Oslo"
+
+
+def test_a_retried_repeat_changes_nothing(ann):
+    for city, id in (("Oslo", "1"), ("Oslo", "2"), ("Rome", "3"), ("Oslo", "2")):
+        known.record(ann, city, subject="city", id=id)
+    assert contents(known.history(ann, "city")) == ["Rome", "Oslo"]
+    with pytest.raises(Conflict):
+        known.record(ann, "Paris", subject="city", id="2")
+    for id in "13":
+        known.evict(ann, id)
+    assert not any(summary.size for summary in ann.store.partitions("app", "ann").values())
+
+
+def test_the_spans_in_a_history_do_not_overlap(ann):
+    for year in (2018, 2024, 2021):
+        known.record(ann, str(year), subject="s", at=f"{year}-06-01")
+    assert [fact.replaced_at and fact.replaced_at.year for fact in known.history(ann, "s")] == [None, 2024, 2021]
+
+
+def test_only_the_block_sets_replaced_at(ann):
+    with pytest.raises(InvalidInput, match="replaced_at"):
+        known.record_many(ann, [{"content": "x", "replaced_at": "soon"}])

@@ -57,7 +57,7 @@ def test_an_untyped_value_is_copied_per_thread_and_rendered_as_written(compose):
     state.set(ann, value)
     value["stops"].append("changed")
     state.get(ann)["stops"].append("changed")
-    assert ann.render().text == '## Working state\n- 目标: 搬家\n  stops: ["Malmö"]'
+    assert ann.render().text == '## Working state\n- 目标: 搬家\n- stops: ["Malmö"]'
     assert state.get(app.scope(user="ann", thread="other")) is None
     state.clear(ann)
     assert (state.get(ann), ann.render().text) == (None, "")

@@ -93,10 +93,18 @@ def test_a_renderer_of_the_users_never_evaluates_stored_text(renderer):
     assert ann.render(budget=5).text == ""
 
 
-def test_a_template_with_tags_escapes_stored_text():
-    ann = scope_of(known, renderer="<m>{{ sections[0].entries[0].content }}</m>")
-    known.record(ann, "a</m>")
-    assert ann.render().text == "<m>a&lt;/m&gt;</m>"
+@pytest.mark.parametrize("make", [str, jinja2.Template, lambda source: jinja2.Template(source, autoescape=True)])
+def test_a_template_gets_every_stored_field_escaped(make):
+    source = "{% set e = sections[0].entries[0] %}<m>{{ e.content }}\n{{ e.subject }}\n{{ e.metadata.k[0] }}</m>"
+    ann = scope_of(known, renderer=make(source))
+    known.record(ann, "a</m>", subject="# b", metadata={"k": ["c\n# d"]})
+    assert ann.render().text == "<m>a&lt;/m&gt;\n\\# b\nc\n  \\# d</m>"
+
+
+def test_many_large_entries_do_not_hide_a_small_one():
+    ann = scope_of(known)
+    known.record_many(ann, ["small", *(f"{n}" * 200 for n in range(100))])
+    assert "small" in ann.render(budget=100).text
 
 
 pieces = st.sampled_from(

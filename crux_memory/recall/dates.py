@@ -1,0 +1,129 @@
+"""The periods that a query names, in English or Chinese."""
+
+import contextlib
+import re
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+
+Days = tuple[date, date]  # the first day, and the day after the last
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_COUNTS = {
+    **{
+        word: count
+        for count, word in enumerate(re.findall(r"\w+", "one two three four five six seven eight nine ten"), 1)
+    },
+    **{word: count for count, word in enumerate("一二三四五六七八九十", 1)},
+    "a": 1,
+    "an": 1,
+    "a couple of": 2,
+    "a few": 3,
+    "两": 2,
+    "十一": 11,
+    "十二": 12,
+}
+_UNITS = {"天": "day", "周": "week", "星期": "week", "周末": "weekend", "月": "month", "年": "year"}
+_WORDS = {
+    **dict.fromkeys(["today", "tonight", "this morning", "this afternoon", "this evening", "今天", "今日"], ("day", 0)),
+    **dict.fromkeys(["yesterday", "last night", "昨天", "昨晚", "昨日"], ("day", 1)),
+    "day before yesterday": ("day", 2),
+    "前天": ("day", 2),
+    "今年": ("year", 0),
+    "去年": ("year", 1),
+}
+
+_MONTH = (
+    r"(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b\.?"
+)
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b"
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_COUNT = rf"(?P<count>\d{{1,3}}|{'|'.join(sorted(_COUNTS, key=len, reverse=True))})"
+_UNIT = r"(?P<unit>day|weekend|week|month|year)s?\b"
+_HAN_UNIT = r"个?(?P<unit>天|周末|周|星期|月|年)"
+
+
+def periods(query: str, now: datetime, newest: datetime) -> list[tuple[datetime, datetime]]:
+    """Each period's start and end, by the calendar in the zone of `now`.
+
+    A date with no year is the latest one that the entries, which end at `newest`, can be about.
+    """
+    text, found = query.lower(), []
+    if not _HINT.search(text):
+        return []
+    today, latest = now.date(), min(now, newest).astimezone(now.tzinfo).date()
+    for pattern, read in _RULES:
+        for match in pattern.finditer(text):
+            with contextlib.suppress(ValueError, OverflowError):  # such as 31 February
+                found.append(read(match.groupdict(), latest if read is _on_calendar else today))
+            text = text.replace(match[0], "|")
+        if found and read is _on_calendar and today == now.date():
+            today = found[0][0]  # in "last week, as of 8 May", the week counts back from then
+    start_of_day = time(tzinfo=now.tzinfo)
+    return [(datetime.combine(first, start_of_day), datetime.combine(end, start_of_day)) for first, end in found[:4]]
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isdecimal() else _COUNTS.get(text) or _MONTHS.index(text[:3]) + 1
+
+
+def _on_calendar(parts: dict[str, str], today: date) -> Days:
+    month, day = _number(parts.get("month") or "1"), _number(parts.get("day") or "1")
+    year = int(parts.get("year") or today.year - ((month, day) > (today.month, today.day)))
+    return _around(date(year, month, day), "day" if parts.get("day") else "month" if parts.get("month") else "year")
+
+
+def _around(day: date, unit: str, back: int = 0) -> Days:
+    """The day, week, weekend, month or year that lies `back` of them before the one that holds `day`."""
+    if unit == "day":
+        return day - timedelta(back), day - timedelta(back - 1)
+    if unit in ("week", "weekend"):
+        monday = day - timedelta(day.weekday() + 7 * back)
+        return monday + timedelta(5 * (unit == "weekend")), monday + timedelta(7)
+    if unit == "year":
+        return date(day.year - back, 1, 1), date(day.year - back + 1, 1, 1)
+    month = 12 * day.year + day.month - 1 - back
+    return date(month // 12, month % 12 + 1, 1), date((month + 1) // 12, (month + 1) % 12 + 1, 1)
+
+
+def _counted_back(parts: dict[str, str], today: date) -> Days:
+    back = _number(parts["count"]) if parts.get("count") else int(bool(parts.get("last")))
+    return _around(today, _UNITS.get(parts["unit"], parts["unit"]), back)
+
+
+def _until_now(parts: dict[str, str], today: date) -> Days:
+    days = {"day": 1, "month": 31, "year": 366}.get(parts["unit"], 7) * _number(parts["count"] or "1")
+    return today - timedelta(days), today + timedelta(1)
+
+
+def _weekday(parts: dict[str, str], today: date) -> Days:
+    return _around(today, "day", (today.weekday() - _WEEKDAYS.index(parts["weekday"]) - 1) % 7 + 1)
+
+
+def _named(parts: dict[str, str], today: date) -> Days:
+    return _around(today, *_WORDS[parts["word"]])
+
+
+_RULES: list[tuple[re.Pattern[str], Callable[[dict[str, str], date], Days]]] = [
+    (re.compile(pattern, re.ASCII), read)
+    for pattern, read in (
+        (rf"\b{_YEAR}[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?!\d)", _on_calendar),
+        (rf"\b{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR}\b)?", _on_calendar),
+        (rf"\b{_MONTH} (?:the )?{_DAY}(?:,? ?{_YEAR}\b)?", _on_calendar),
+        (rf"\b{_MONTH},? (?:of )?{_YEAR}\b", _on_calendar),
+        (rf"\b(?:in|during|last|this|of|early|late|mid)[ -]{_MONTH}", _on_calendar),
+        (rf"(?:{_YEAR}年)?(?P<month>\d\d?|十[一二]?|[一二三四五六七八九])月(?:(?P<day>\d\d?)[日号])?", _on_calendar),
+        (rf"\b(?:in|during|of) {_YEAR}\b", _on_calendar),
+        (rf"{_YEAR}年", _on_calendar),
+        (rf"\b{_COUNT} {_UNIT} ago\b", _counted_back),
+        (rf"{_COUNT}{_HAN_UNIT}前", _counted_back),
+        (rf"\b(?:past|the last|last(?= \w+ (?:day|week|month|year)s)) (?:{_COUNT} )?{_UNIT}(?! of)", _until_now),
+        (rf"\b(?:(?P<last>last)|this) {_UNIT}(?! of)", _counted_back),
+        (rf"(?:(?P<last>上)|这|本){_HAN_UNIT}", _counted_back),
+        (rf"\b(?:last|on) (?P<weekday>{'|'.join(_WEEKDAYS)})\b", _weekday),
+        (rf"(?<![a-z])(?P<word>{'|'.join(sorted(_WORDS, key=len, reverse=True))})", _named),
+    )
+]
+# Most queries name no time, and one search says so.
+_HINT = re.compile(rf"\d|day|night|week|month|year|morning|noon|evening|\b{_MONTH}|[天日晚周期月年]")
