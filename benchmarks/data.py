@@ -16,3 +16,25 @@ def load(folder):
 def items(history):
     """A history's turns as arguments of `record`. An id is the turn's position, as in the evidence labels."""
     return [turn | {"id": str(position)} for position, turn in enumerate(history["turns"])]
+
+
+def tasks(folder):
+    """(data set, history) for each history, and again with the look-up questions that were written for it."""
+    lookups = json.loads(Path(__file__).with_name("lookups.json").read_text("utf-8"))
+    for name, histories in load(folder).items():
+        for history in histories:
+            yield name, history
+            if questions := lookups.get(history["id"]):
+                yield (
+                    "look-ups",
+                    history | {"questions": [asked | {"after": len(history["turns"])} for asked in questions]},
+                )
+
+
+def replay(history, block, scope):
+    """Record the turns, and yield each question when its time comes, with that time."""
+    turns, done = items(history), 0
+    for asked in sorted(history["questions"], key=lambda asked: asked["after"]):
+        block.record_many(scope, turns[done : asked["after"]])
+        done = asked["after"]
+        yield asked, turns[done - 1]["at"]

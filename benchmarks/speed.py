@@ -1,44 +1,204 @@
-"""Times write, recall and render beside Chroma. Usage: python benchmarks/speed.py DATA"""
+"""Times public calls on SQLite beside the peers. Usage: python benchmarks/speed.py DATA [PART...]
 
+A part is a size (600, 10000, 100000), "users" or "end-to-end". With none given, all of them run.
+"""
+
+import contextlib
+import pickle
+import sqlite3
 import statistics
+import subprocess
 import sys
 import tempfile
-import time
+from pathlib import Path
 
-import chromadb
-import data
 import numpy as np
+import peers
+from corpus import Corpus, heading, medians, row, timed
 
-from crux_memory import episodes, memory
+from crux_memory import episodes, facts, local_embedder, memory, working_state
 
-
-def median_ms(action, inputs):
-    times = []
-    for item in inputs:
-        start = time.perf_counter()
-        action(item)
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
+# The largest size that each peer loads in a few minutes.
+PEERS = {peers.Chroma: 100_000, peers.LangGraph: 10_000, peers.Mem0: 600}
+WRITES = 200
 
 
-def main(folder, scratch):
-    history = next(h for histories in data.load(folder).values() for h in histories if len(h["turns"]) >= 600)
-    turns, questions = data.items(history)[:600], [asked["question"] for asked in history["questions"]]
-    vectors = np.random.default_rng(0).normal(size=(600, 384)).astype(np.float32)
-    log = episodes()
-    scope = memory("bench", store=f"{scratch}/m.db", namespace="one", blocks=[log]).scope()
-    client = chromadb.PersistentClient(f"{scratch}/chroma", chromadb.Settings(anonymized_telemetry=False))
-    chroma = client.create_collection("bench", embedding_function=None)
-    add = median_ms(lambda n: chroma.add(str(n), vectors[n], documents=turns[n]["content"]), range(600))
-    query = median_ms(lambda vector: chroma.query(vector, n_results=10), vectors[: len(questions)])
-    for work, ours, theirs in (
-        ("write", median_ms(lambda turn: log.record(scope, **turn), turns), add),
-        ("recall", median_ms(lambda question: log.recall(scope, question), questions), query),
-        ("render", median_ms(scope.render, questions), query),
-    ):
-        print(f"{work}: {ours:.3f} ms, Chroma {theirs:.3f} ms, ratio {ours / theirs:.2f}")
+def in_new_process(code, *args):
+    command = [sys.executable, "-c", code, *map(str, args)]
+    return subprocess.run(command, check=True, cwd=Path(__file__).parent, capture_output=True, text=True).stdout
+
+
+def at_size(corpus, size, scratch):
+    items, extra, where = corpus.items[:size], corpus.items[size : size + WRITES], {"group": 3}
+    Path(f"{scratch}/words").mkdir()
+    systems = {"words": peers.Crux(f"{scratch}/words", None), "vectors": peers.Crux(scratch, corpus.embed)}
+    systems |= {peer.__name__: peer(scratch, corpus.embed) for peer, most in PEERS.items() if size <= most}
+    loads = {name: timed(system.load, items) for name, system in systems.items()}
+    row(f"bulk load of {size:,} with vectors", loads["vectors"] / 1000, loads["Chroma"] / 1000, "Chroma", "≤ 0.2", "s")
+
+    times = medians({name: system.recall for name, system in systems.items()}, corpus.queries * 2)
+    fastest = min(times.keys() - {"words", "vectors"}, key=times.get)
+    for mode, large in (("words", "≤ 1"), ("vectors", "≤ 1.5")):
+        row(f"recall at {size:,}, {mode}", times[mode], times[fastest], fastest, large if size > 10_000 else "≤ 0.5")
+    for other in times.keys() - {"words", "vectors", fastest}:
+        row(f"recall at {size:,}, vectors", times["vectors"], times[other], other, "")
+    if size > 10_000:
+        narrowed = medians(
+            {name: lambda q, s=system: s.recall(q, where) for name, system in systems.items()}, corpus.queries
+        )
+        row(f"recall at {size:,}, vectors and a filter", narrowed["vectors"], narrowed["Chroma"], "Chroma", "≤ 0.1")
+        exactness(corpus, systems["vectors"], items)
+    if size == 600:
+        rendering(corpus, systems["Chroma"], scratch)
+    for mode in ("words", "vectors"):
+        system, after, warm = systems[mode], [], []
+        for item, query in zip(extra, corpus.queries, strict=True):
+            warm.append(timed(system.recall, query))
+            system.write(item)
+            after.append(timed(system.recall, query))
+        row(
+            f"recall after a write at {size:,}, {mode}",
+            statistics.median(after),
+            statistics.median(warm),
+            "warm",
+            "≤ 2",
+        )
+    for system in systems.values():
+        system.close()
+    if size == 600:
+        writing(corpus, extra, f"{scratch}/writing")
+    if size != 10_000:
+        first_hit(corpus, size, scratch)
+
+
+def exactness(corpus, crux, items):
+    """How much of the exact top ten by cosine survives rounding. A query of one stop word matches by vector alone."""
+    matrix, shares = corpus.embed([item["content"] for item in items]), []
+    notes = episodes("notes", embed=corpus.embed)
+    notes.record_many(
+        crux.scope, [{"content": item["content"], "id": item["id"], "at": items[0]["at"]} for item in items]
+    )
+    for query in corpus.queries:
+        corpus.known["the"] = corpus.known[query]
+        cosines = matrix @ corpus.known[query]
+        found = [int(hit.entry.id) for hit in notes.recall(crux.scope, "the")]
+        shares.append(np.mean(cosines[found] >= np.partition(cosines, -10)[-10] - 1e-6))
+    print(f"| exact top ten kept at {len(items):,} | {np.mean(shares):.1%} | | | ≥ 98% |")
+
+
+def rendering(corpus, chroma, scratch):
+    state, known, log = working_state(), facts(), episodes()
+    scope = memory("render", store=f"{scratch}/render.db", namespace="one", blocks=[state, known, log]).scope()
+    state.set(scope, {"goal": "plan the week", "step": 2})
+    known.record_many(scope, [item["content"] for item in corpus.items[600:630]])
+    log.record_many(scope, corpus.items[:600])
+    actions = {budget: lambda query, budget=budget: scope.render(query, budget=budget) for budget in (2000, 500)}
+    times = medians(actions | {"Chroma": chroma.recall}, corpus.queries * 2)
+    for budget in actions:
+        row(f"three-block render at 600, {budget:,} tokens", times[budget], times["Chroma"], "Chroma's query", "≤ 1.5")
+
+
+def writing(corpus, items, scratch):
+    Path(scratch).mkdir()
+    systems = {"words": peers.Crux(f"{scratch}/words", None), "vectors": peers.Crux(scratch, corpus.embed)}
+    systems |= {peer.__name__: peer(scratch, corpus.embed) for peer in PEERS}
+    with contextlib.closing(sqlite3.connect(f"{scratch}/bare.db", isolation_level=None)) as db:
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (id PRIMARY KEY, text)")
+        bare = {"bare": lambda item: db.execute("INSERT INTO t VALUES (?, ?)", (item["id"], item["content"]))}
+        for number in range(1000):  # a sync is slower while a log file still grows, so fill each first
+            for write in (bare["bare"], *(systems[name].write for name in ("words", "vectors", "LangGraph"))):
+                write(items[0] | {"id": f"filler {number}"})
+        times = medians(bare | {name: system.write for name, system in systems.items()}, items)
+    row("one durable write, words", times["words"], times["bare"], "a bare synced insert", "≤ 2")
+    for peer in PEERS:
+        row("one durable write, vectors", times["vectors"], times[peer.__name__], peer.__name__, "< 1")
+    for system in systems.values():
+        system.close()
+
+
+FIRST_HIT = """
+import pickle, sys, peers
+system, folder, embeds, query = sys.argv[1:]
+known = embeds == "yes" and pickle.loads(open(f"{folder}/known", "rb").read())
+embed = (lambda texts: [known[text] for text in texts]) if known else None
+assert getattr(peers, system)(folder, embed).recall(query)
+"""
+
+
+def first_hit(corpus, size, scratch):
+    query, asked = corpus.queries[0], {}
+
+    def noting(texts):  # a new process also embeds a stored entry, to check the model
+        return [asked.setdefault(text, corpus.known[text]) for text in texts]
+
+    with contextlib.closing(peers.Crux(scratch, noting)) as crux:
+        crux.recall(query)
+    Path(f"{scratch}/known").write_bytes(pickle.dumps(asked))
+    runs = {
+        "words": ("Crux", f"{scratch}/words", "no"),
+        "vectors": ("Crux", scratch, "yes"),
+        "Chroma": ("Chroma", scratch, "yes"),
+    }
+    times = medians(
+        {name: lambda _, a=args: in_new_process(FIRST_HIT, *a, query) for name, args in runs.items()}, range(7)
+    )
+    for mode in ("words", "vectors"):
+        row(f"new process to first hit at {size:,}, {mode}", times[mode], times["Chroma"], "Chroma", "≤ 0.5")
+
+
+VISIT_ALL = """
+import re, sys, peers
+crux = peers.Crux(sys.argv[1], None)
+for scope in crux.app.scopes():
+    assert crux.block.recall(scope, "camping with the kids")
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def among_users(corpus, scratch):
+    folders = {"alone": f"{scratch}/alone", "among": f"{scratch}/among"}
+    for name, folder in folders.items():
+        with contextlib.closing(peers.Crux(folder, corpus.embed)) as crux:
+            for start in range(0, 600, 100):  # interleaved, as real users' writes are
+                for user in ["one", *(range(999) if name == "among" else ())]:
+                    crux.block.record_many(crux.app.scope(user=user), corpus.items[start : start + 100])
+
+    def cold(folder, query):
+        with contextlib.closing(peers.Crux(folder, corpus.embed)) as crux:
+            crux.recall(query)
+
+    warm = medians(
+        {name: peers.Crux(folder, corpus.embed).recall for name, folder in folders.items()}, corpus.queries * 2
+    )
+    first = medians({name: lambda query, f=folder: cold(f, query) for name, folder in folders.items()}, corpus.queries)
+    for label, times in (("warm", warm), ("cold", first)):
+        row(f"one user of 600 among 1,000, {label}", times["among"], times["alone"], "that user alone", "≤ 1.2")
+    peak = int(in_new_process(VISIT_ALL, folders["among"])) / 1024
+    print(f"| peak memory while all 1,000 are visited | {peak:.0f} MB | | | ≤ 300 MB |")
+
+
+def end_to_end(corpus, scratch):
+    Path(f"{scratch}/words").mkdir()
+    systems = {"words": peers.Crux(f"{scratch}/words", None), "vectors": peers.Crux(scratch, local_embedder())}
+    systems["Chroma"] = peers.Chroma(scratch, local_embedder())
+    for system in systems.values():
+        system.load(corpus.items[:600])
+    times = medians({name: system.recall for name, system in systems.items()}, corpus.queries)
+    for mode in ("words", "vectors"):
+        row(f"recall at 600 with the query's embedding, {mode}", times[mode], times["Chroma"], "Chroma", "")
+
+
+def main(folder, *parts):
+    parts = parts or ("600", "10000", "100000", "users", "end-to-end")
+    corpus = Corpus(folder, max(int(part) if part.isdigit() else 600 for part in parts) + WRITES)
+    heading()
+    for part in parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            if part.isdigit():
+                at_size(corpus, int(part), scratch)
+            else:
+                {"users": among_users, "end-to-end": end_to_end}[part](corpus, scratch)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1], scratch)
+    main(*sys.argv[1:])

@@ -8,6 +8,7 @@ from crux_memory.composer import Memory, memory
 from crux_memory.entries import Entry, EntryFields, Hit
 from crux_memory.errors import Conflict, CruxError, EmbeddingError, InvalidInput, NotFound, StoreError
 from crux_memory.events import Event
+from crux_memory.recall.embedders import local_embedder, openai_embedder
 from crux_memory.renderers import Prompt, Section
 from crux_memory.scope import Scope
 
@@ -31,6 +32,8 @@ __all__ = [
     "StoreError",
     "episodes",
     "facts",
+    "local_embedder",
     "memory",
+    "openai_embedder",
     "working_state",
 ]

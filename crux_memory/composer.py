@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from crux_memory import catalog, namespaces
-from crux_memory.blocks import BaseBlock
+from crux_memory.blocks import BaseBlock, Block
 from crux_memory.errors import InvalidInput
 from crux_memory.events import Subscriber
 from crux_memory.namespaces import NamespaceRule
@@ -17,7 +17,7 @@ from crux_memory.scope import Scope, Setup
 from crux_memory.stores import Store, StoreLike, open_store
 from crux_memory.times import Clock, system_clock
 from crux_memory.twins import twin
-from crux_memory.values import check_count, check_name
+from crux_memory.values import check_count, check_function, check_name
 
 
 class Memory:
@@ -60,17 +60,26 @@ class Memory:
 
         It commits in batches, so if it raises, the evictions made until then stand.
         """
+        return self._everywhere(lambda block, scope: block.sweep(scope, dry_run=dry_run))
+
+    def reindex(self) -> Mapping[str, int]:
+        """Embed everything again, as a change of model needs. Returns the count for each block.
+
+        It commits in batches. If it raises, call it again.
+        """
+        return self._everywhere(lambda block, scope: block.shelf(scope).reindex() if isinstance(block, Block) else 0)
+
+    def _everywhere(self, action: Callable[[BaseBlock, Scope], int]) -> Mapping[str, int]:
         counts = dict.fromkeys((block.id for block in self.blocks), 0)
         for scope in self.scopes():
             for block in self.blocks:
                 if scope.namespace_of(block) == scope.namespace:
-                    counts[block.id] += block.sweep(scope, dry_run=dry_run)
+                    counts[block.id] += action(block, scope)
         return counts
 
     def subscribe(self, callback: Subscriber) -> Callable[[], None]:
         """Send `callback` an `Event` for each read and write. Returns a function that ends this."""
-        if not callable(callback):
-            raise InvalidInput(f"a subscriber must be a function, not {type(callback).__name__}")
+        check_function(callback, "a subscriber")
         subscribers = self._setup.subscribers
         subscribers.append(callback)
         return lambda: subscribers.remove(callback) if callback in subscribers else None
@@ -94,6 +103,7 @@ class Memory:
 
     ascopes = twin(scopes)
     asweep = twin(sweep)
+    areindex = twin(reindex)
     aclose = twin(close)
 
 
@@ -113,14 +123,13 @@ def memory(
     `store` is a path or a `Store`. `namespace` is a fixed string, a template such as "user:{user_id}", or a
     function of the mapping given to `scope`. `budget` is the size of a prompt, in tokens.
     """
-    if clock is not None and not callable(clock):
-        raise InvalidInput("clock must be a function that returns an aware datetime")
+    check_function(clock := clock or system_clock, "clock")
     setup = Setup(
         blocks=_check_blocks(blocks),
         budget=check_count(budget, "budget"),
         format=formats.make_format(renderer),
         tokenizer=check_tokenizer(tokenizer),
-        clock=clock or system_clock,
+        clock=clock,
         is_app=True,
     )
     settings = catalog.Settings(

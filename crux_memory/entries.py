@@ -9,7 +9,7 @@ import attrs
 import msgspec
 from typing_extensions import TypeVar
 
-from crux_memory import limits
+from crux_memory import limits, passages
 from crux_memory.errors import InvalidInput
 from crux_memory.times import When, to_utc
 from crux_memory.values import check_json, check_name, check_names, check_text, optional_name
@@ -55,7 +55,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, repr_
         content = check_text(self.content, "content")
         if not content:
             raise InvalidInput("content is empty; there is nothing to remember")
-        if not isinstance(self.metadata, Mapping):
+        if not isinstance(self.metadata, (dict, Mapping)):
             raise InvalidInput(f"metadata must be a mapping, not {type(self.metadata).__name__}")
         return self.replace(
             id=check_name(self.id, "id"),
@@ -102,3 +102,10 @@ class Hit(Generic[E_co]):
     entry: E_co
     score: float
     reasons: Mapping[str, float] = attrs.field(factory=dict)
+    passage_number: int | None = attrs.field(default=None, repr=False)
+
+    @property
+    def passage(self) -> str:
+        """The part of a long entry that matched best, or all of a short one."""
+        parts = passages.split(self.entry.content)
+        return parts[min(self.passage_number or 0, len(parts) - 1)]

@@ -1,5 +1,7 @@
 """Every error that crux_memory raises. A call that raises has written nothing, unless its docs say so."""
 
+import importlib.util
+
 
 class CruxError(Exception):
     """The base of all our errors."""
@@ -23,3 +25,9 @@ class StoreError(CruxError):
 
 class EmbeddingError(CruxError):
     """The embedder failed, or its vectors do not match the stored ones."""
+
+
+def require(module: str, extra: str) -> None:
+    """Raise an error that names the extra to install, unless `module` is there."""
+    if importlib.util.find_spec(module) is None:
+        raise CruxError(f"this needs the {extra!r} extra: pip install 'crux-memory[{extra}]'")

@@ -12,7 +12,7 @@ from crux_memory import catalog, namespaces
 from crux_memory.blocks import BaseBlock, Block
 from crux_memory.errors import InvalidInput, NotFound
 from crux_memory.events import Event, Subscriber, publish
-from crux_memory.recall import cache
+from crux_memory.recall import cache, embedding
 from crux_memory.renderers import Prompt, formats
 from crux_memory.renderers.budget import Draft
 from crux_memory.renderers.tokens import Meter, TokenizerChoice
@@ -78,14 +78,12 @@ class Scope:
         """The memory that matters for `query`, in at most `budget` tokens. Higher priorities are served first."""
         started, setup = time.perf_counter(), self.setup
         text = "" if query is None else check_text(query, "the query")
-        draft = Draft(
-            setup.format(),
-            Meter(setup.tokenizer),
-            setup.budget if budget is None else check_count(budget, "budget"),
-        )
-        for block in sorted(setup.blocks, key=lambda block: -block.priority):
-            if block.render:
-                draft.add(block, block.section(self, text))
+        budget = setup.budget if budget is None else check_count(budget, "budget")
+        draft = Draft(setup.format(), Meter(setup.tokenizer), budget, text)
+        with embedding.sharing_queries():
+            for block in sorted(setup.blocks, key=lambda block: -block.priority):
+                if block.render:
+                    draft.add(block, block.section(self, text))
         prompt = draft.prompt()
         self.report("render", (entry.id for section in prompt.sections for entry in section.entries), started)
         return prompt
@@ -155,8 +153,7 @@ class Scope:
         return self.setup.subscribers
 
     def now(self) -> datetime:
-        now = self.setup.clock()
-        return now if self.setup.clock is system_clock else to_utc(now, "the clock's result")
+        return to_utc(self.setup.clock(), "the clock's result")
 
     def atomically(self, step: Callable[[], R]) -> R:
         """Run a function that reads and writes as one step. If another writer gets in first, it runs again."""

@@ -20,18 +20,26 @@ def system_clock() -> datetime:
     return datetime.now(UTC)
 
 
-def to_utc(value: When, what: str) -> datetime:
-    """An instant in UTC. A naive value is local time, and a date is its first moment."""
+def to_aware(value: When, what: str) -> datetime:
+    """An instant in the zone that it came in. A naive value is local time, and a date is its first moment."""
     try:
         if isinstance(value, str):
             value = datetime.fromisoformat(value.strip())
         elif not isinstance(value, datetime):
             value = datetime.combine(value, time())
-        return from_micros(to_micros(value if value.tzinfo else value.astimezone()))
+        value = value if value.tzinfo else value.astimezone()
+        value.astimezone(UTC)
     except (TypeError, ValueError, OverflowError, OSError):
         raise InvalidInput(
             f"{what} must be a datetime or ISO text such as '2025-03-01T09:00:00Z', not {value!r:.60}"
         ) from None
+    return value
+
+
+def to_utc(value: When, what: str) -> datetime:
+    if type(value) is datetime and value.tzinfo is UTC:
+        return value
+    return from_micros(to_micros(to_aware(value, what)))
 
 
 def to_micros(instant: datetime) -> int:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import msgspec
@@ -48,7 +48,7 @@ def optional_name(value: object, what: str) -> str | None:
 
 def check_names(values: Iterable[str] | None, what: str) -> tuple[str, ...]:
     """Distinct names in their given order. A lone string is one name."""
-    if values is None:
+    if values is None or (type(values) is tuple and not values):
         return ()
     if isinstance(values, str):
         values = [values]
@@ -68,43 +68,52 @@ def check_count(value: object, what: str, least: int = 0) -> int:
     return min(int(value), 1 << 60)
 
 
+def check_number(value: Any, what: str, least: float = -math.inf, most: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e300:  # type: ignore[operator]
+        raise InvalidInput(f"{what} must be a finite number, not {value!r:.60}")
+    if not least <= float(value) <= most:
+        raise InvalidInput(f"{what} must be from {least} to {most}, not {value}")
+    return float(value)
+
+
+def check_function(value: object, what: str) -> None:
+    if not callable(value):
+        raise InvalidInput(f"{what} must be a function, not {value!r:.60}")
+
+
 def check_json(value: object, what: str, max_bytes: int) -> Any:
     """A private copy of `value` made of JSON's types. NaN and the infinities become None."""
-    too_big = InvalidInput(f"{what} is past the limit of {max_bytes:,} bytes")
-    room = max_bytes  # counted down as we go, so that a huge value is refused before it is copied
-
-    def plain(item: Any, depth: int) -> Any:
-        nonlocal room
-        room -= len(item) if isinstance(item, str) else 1
-        if room < 0:
-            raise too_big
-        if isinstance(item, str):
-            return whole_characters(str.__str__(item))
-        if item is None or type(item) in (bool, int):
-            return item
-        if isinstance(item, float):
-            return float(item) if math.isfinite(item) else None
-        if not isinstance(item, Mapping | list | tuple):
-            return plain(_builtins(item), depth)
-        if depth > limits.JSON_DEPTH:
-            raise InvalidInput(f"{what} is nested past the limit of {limits.JSON_DEPTH} levels")
-        if isinstance(item, Mapping):
-            return {plain(key, depth + 1): plain(inner, depth + 1) for key, inner in item.items()}
-        return [plain(inner, depth + 1) for inner in item]
-
     try:
-        encoded = msgspec.json.encode(plain(value, 1))
-    except InvalidInput:
-        raise
-    except (TypeError, ValueError, RecursionError) as error:
+        encoded = msgspec.json.encode(_plain(value, 1, [max_bytes]))
+    except OverflowError:
+        encoded = None
+    except RecursionError:
+        raise InvalidInput(f"{what} is nested past the limit of {limits.JSON_DEPTH} levels") from None
+    except (TypeError, ValueError) as error:
         raise InvalidInput(f"{what} must be JSON: {error}") from None
-    if len(encoded) > max_bytes:
-        raise too_big
+    if encoded is None or len(encoded) > max_bytes:
+        raise InvalidInput(f"{what} is past the limit of {max_bytes:,} bytes")
     return msgspec.json.decode(encoded)
 
 
-def _builtins(item: object) -> Any:
-    return msgspec.to_builtins(item, enc_hook=_from_numpy)
+def _plain(item: Any, depth: int, room: list[int]) -> Any:
+    """`room` holds the bytes left, counted down as we go so that a huge value is refused before it is copied."""
+    room[0] -= len(item) if isinstance(item, str) else 1
+    if room[0] < 0:
+        raise OverflowError
+    if isinstance(item, str):
+        return whole_characters(str.__str__(item))
+    if item is None or type(item) in (bool, int):
+        return item
+    if isinstance(item, float):
+        return float(item) if math.isfinite(item) else None
+    if not isinstance(item, (dict, list, tuple, Mapping)):
+        return _plain(msgspec.to_builtins(item, enc_hook=_from_numpy), depth, room)
+    if depth > limits.JSON_DEPTH:
+        raise RecursionError
+    if isinstance(item, (list, tuple)):
+        return [_plain(inner, depth + 1, room) for inner in item]
+    return {_plain(key, depth + 1, room): _plain(inner, depth + 1, room) for key, inner in item.items()}
 
 
 def _from_numpy(item: object) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import functools
 import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import attrs
 
 from crux_memory.blocks.shelf import Shelf
-from crux_memory.entries import E, Entry
+from crux_memory.entries import E, Entry, Hit
 from crux_memory.errors import InvalidInput
+from crux_memory.recall.embedding import Embed, Embedder
+from crux_memory.recall.search import Rerank
 from crux_memory.stores import Partition
 from crux_memory.times import Duration, duration_text, to_duration
-from crux_memory.values import check_count, check_name
+from crux_memory.values import check_count, check_function, check_name, check_number
 
 if TYPE_CHECKING:
     from crux_memory.namespaces import NamespaceRule
@@ -40,9 +42,9 @@ def one_of(*options: object) -> Callable[[Any, str], None]:
     return check
 
 
-def _check_priority(value: object, what: str) -> None:
-    if not isinstance(value, int | float) or not math.isfinite(value):
-        raise InvalidInput(f"{what} must be a number, not {value!r:.60}")
+def check_scope(scope: object) -> None:
+    if not hasattr(scope, "namespace_of"):
+        raise InvalidInput(f"a block's methods take a scope first, as from memory.scope(), not {scope!r:.60}")
 
 
 def _own_name(block: BaseBlock) -> str:
@@ -54,7 +56,7 @@ class BaseBlock:
     """Frozen settings that hold no data. Every method takes the scope first, so one block serves everyone."""
 
     id: str = attrs.field(default=attrs.Factory(_own_name, takes_self=True))
-    priority: float = setting("priority", 30, _check_priority)
+    priority: float = setting("priority", 30, check_number)
     title: str | None = setting("title", None, check_name)
     #: The most tokens that its section may take.
     budget: int | None = setting("budget", None, check_count)
@@ -63,6 +65,10 @@ class BaseBlock:
     render: Literal["relevant", "recent", False] = setting("render", "relevant", one_of("relevant", "recent", False))
     #: A namespace of its own, shared by all scopes that resolve to it.
     namespace: NamespaceRule | None = setting("namespace", None)
+    embed: Embed | None = setting("embed", None, check_function)
+    rerank: Rerank | None = setting("rerank", None, check_function)
+    #: Recall leaves out hits that score less.
+    min_score: float | None = setting("min_score", None, check_number)
     retention: Duration | None = setting("retention", None, to_duration)
     max_entries: int | None = setting("max_entries", None, check_count)
 
@@ -72,11 +78,15 @@ class BaseBlock:
     def __attrs_post_init__(self) -> None:
         check_name(self.id, "a block's id")
 
+    @functools.cached_property
+    def embedder(self) -> Embedder | None:
+        return None if self.embed is None else Embedder(self.embed)
+
     def __repr__(self) -> str:
         return f"{_own_name(self)}({self.id!r})"
 
-    def section(self, scope: Scope, query: str) -> Iterable[Entry]:
-        """The entries to offer a prompt, best first. The renderer takes as many as it needs."""
+    def section(self, scope: Scope, query: str) -> Iterable[Entry | Hit]:
+        """What to offer a prompt, best first. The renderer takes as many as it needs, and may cut a long hit."""
         return ()
 
     def sweep(self, scope: Scope, *, dry_run: bool = False) -> int:
@@ -88,8 +98,7 @@ class BaseBlock:
 
     def shelf_of(self, scope: Scope, kind: str, entry_type: type[E]) -> Shelf[E]:
         """Storage for this block. Each `kind` is kept apart from the others."""
-        if not hasattr(scope, "namespace_of"):
-            raise InvalidInput(f"a block's methods take a scope first, as from memory.scope(), not {scope!r:.60}")
+        check_scope(scope)
         return Shelf(scope, self, Partition(scope.memory_id, scope.namespace_of(self), self.id, kind), entry_type)
 
     def report(self, scope: Scope, op: str, ids: Iterable[str], started: float | None = None, **more: Any) -> None:

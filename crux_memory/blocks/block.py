@@ -5,22 +5,27 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Unpack, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack, cast
 
-from crux_memory.blocks.base import BaseBlock
+from crux_memory.blocks.base import BaseBlock, check_scope
 from crux_memory.blocks.shelf import Shelf
 from crux_memory.entries import E, Entry, EntryFields, Hit, new_entry
 from crux_memory.errors import Conflict, InvalidInput, NotFound
-from crux_memory.recall.query import Filters
+from crux_memory.recall.search import RERANKED, reranked
+from crux_memory.recall.selection import Selection
 from crux_memory.stores import codec
-from crux_memory.times import When, to_duration, to_utc
+from crux_memory.times import When, to_aware, to_duration, to_utc
 from crux_memory.twins import twin
-from crux_memory.values import check_count, check_name, check_text
+from crux_memory.values import check_count, check_name, check_number, check_text
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
 
+T = TypeVar("T")
+Draft = tuple[E, bool]  # a checked entry, and whether the caller chose its id
+
 _FIELDS = frozenset(EntryFields.__annotations__)
+_BULK = 100
 _SWEEP_BATCH = 500
 
 
@@ -37,50 +42,50 @@ class Block(BaseBlock, Generic[E]):
 
         The same `id` again writes nothing and returns the first entry; with other content it is a `Conflict`.
         """
-        return self._record(scope, self._new(scope, content, fields), fields, self.shelf(scope).add)
+        return self._record(scope, [self._new(scope, content, fields)], self.shelf(scope).add)[0]
 
-    def _new(self, scope: Scope, content: str, fields: Mapping[str, Any], **own: Any) -> E:
+    def _new(self, scope: Scope, content: str, fields: Mapping[str, Any], **own: Any) -> Draft[E]:
         if not fields.keys() <= _FIELDS:
-            raise InvalidInput(f"record takes no {min(fields.keys() - _FIELDS)!r}; put your own fields in metadata")
-        kind = self.shelf(scope).entry_type
-        return new_entry(kind, content, scope.now(), scope.thread, {**fields, **own})
+            unknown = min(map(repr, fields.keys() - _FIELDS))
+            raise InvalidInput(f"record takes no {unknown}; put your own fields in metadata")
+        check_scope(scope)
+        entry = new_entry(self.entry_type, content, scope.now(), scope.thread, {**fields, **own})
+        return cast("E", entry), fields.get("id") is not None
 
-    def _record(self, scope: Scope, entry: E, fields: Mapping[str, Any], write: Callable[[E], E | None]) -> E:
-        """`write` an entry, unless it is a retry. `write` may return another entry that stands in for it."""
+    def _record(self, scope: Scope, drafts: Sequence[Draft[E]], write: Callable[[E], E | None]) -> Sequence[E]:
+        """`write` each entry that is not a retry. `write` may return another entry that stands in for it."""
+        sources = {source for entry, _ in drafts for source in entry.sources}
         sources_seen: set[str] = set()
 
-        def step() -> E:
-            if fields.get("id") is not None and (known := self._lookup(scope, entry.id)):
-                if known.content != entry.content:
-                    raise Conflict(f"{self!r} already has other content under the id {entry.id!r}")
-                return known
-            if entry.sources:  # a rerun must not bring back what was drawn from something just removed
-                present = scope.present(entry.sources)
-                if not sources_seen <= present:
+        def step() -> Sequence[E]:
+            if sources:  # a rerun must not bring back what was drawn from something just removed
+                if not sources_seen <= (present := scope.present(sources)):
                     raise Conflict("a source of this entry was removed while it was being written")
                 sources_seen.update(present)
-            kept = write(entry) or entry
-            if kept.id == entry.id:
-                self.report(scope, "record", [entry.id])
+            kept, added = [], []
+            for entry, has_id in drafts:
+                if known := has_id and self._lookup(scope, entry.id):
+                    if known.content != entry.content:
+                        raise Conflict(f"{self!r} already has other content under the id {entry.id!r}")
+                elif (known := write(entry) or entry).id == entry.id:
+                    added.append(entry.id)
+                kept.append(known)
+            if added:
+                self.report(scope, "record", added)
             return kept
 
         return scope.atomically(step)
 
     def record_many(self, scope: Scope, items: Iterable[str | Mapping[str, Any]]) -> Sequence[E]:
         """Record all of `items` or none. Each is a string, or a mapping of `record`'s arguments."""
-        if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
-            raise InvalidInput("record_many takes a list of items; for one, use record")
-        entries = []
+        shelf = self.shelf(scope)
         with scope.transaction():
-            for position, item in enumerate(items):
-                fields = dict(item) if isinstance(item, Mapping) else {"content": item}
-                try:
-                    if misplaced := [name for name in fields if name in ("self", "scope") or not isinstance(name, str)]:
-                        raise InvalidInput(f"record takes no {misplaced[0]!r}; put your own fields in metadata")
-                    entries.append(self.record(scope, fields.pop("content", None), **fields))  # type: ignore[arg-type]
-                except InvalidInput as error:
-                    raise InvalidInput(f"item {position}: {error}") from None
-        return entries
+            if type(self).record is not Block.record:
+                return _each(items, lambda content, fields: self.record(scope, content, **fields))
+            drafts = _each(items, lambda content, fields: self._new(scope, content, fields))
+            if len(drafts) > _BULK:
+                scope.current_transaction().note_if_absent(shelf.partition)
+            return self._record(scope, drafts, shelf.add)
 
     def recall(
         self,
@@ -93,12 +98,26 @@ class Block(BaseBlock, Generic[E]):
         since: When | None = None,
         until: When | None = None,
         now: When | None = None,
+        min_score: float | None = None,
     ) -> Sequence[Hit[E]]:
-        """The best matches among the entries that pass the filters. With no match, the most recent, at score 0."""
-        started = time.perf_counter()
-        filters = Filters.parse(where, tags, since, until)
+        """The best matches among the entries that pass the filters. With no match, the most recent, at score 0.
+
+        `now` is what "yesterday" in the query counts from, in its own time zone.
+        """
+        started, shelf, limit = time.perf_counter(), self.shelf(scope), check_count(limit, "limit")
         text = "" if query is None else check_text(query, "the query")
-        hits = self.shelf(scope).search(text, filters, check_count(limit, "limit"))
+        rerank = self.rerank if limit and text.strip() else None
+        least = check_number(min_score, "min_score") if min_score is not None else self.min_score if text else None
+        hits = shelf.search(
+            text,
+            Selection.parse(where, tags, since, until),
+            max(limit, RERANKED) if rerank else limit,
+            to_aware(scope.setup.clock() if now is None else now, "now"),
+        )
+        if rerank and hits:
+            hits = reranked(rerank, text, hits)[:limit]
+        if least is not None:
+            hits = [hit for hit in hits if hit.score >= least]
         self.report(scope, "recall", (hit.entry.id for hit in hits), started)
         return hits
 
@@ -204,11 +223,11 @@ class Block(BaseBlock, Generic[E]):
 
         return sum(map(evict_batch, range(0, len(overdue), _SWEEP_BATCH)))
 
-    def section(self, scope: Scope, query: str) -> Iterable[Entry]:
+    def section(self, scope: Scope, query: str) -> Iterable[Entry | Hit]:
         return self._relevant(scope, query) if query and self.render == "relevant" else self._recent(scope)
 
-    def _relevant(self, scope: Scope, query: str) -> Iterator[Entry]:
-        return _widening(lambda limit: [hit.entry for hit in self.recall(scope, query, limit=limit)], self.limit)
+    def _relevant(self, scope: Scope, query: str) -> Iterator[Hit]:
+        return _widening(lambda limit: self.recall(scope, query, limit=limit), self.limit)
 
     def _recent(self, scope: Scope) -> Iterator[Entry]:
         return _widening(lambda limit: self.list(scope, limit=limit), self.limit)
@@ -226,7 +245,23 @@ class Block(BaseBlock, Generic[E]):
     asweep = twin(sweep)
 
 
-def _widening(fetch: Callable[[int], Sequence[Entry]], needed: int) -> Iterator[Entry]:
+def _each(items: Iterable[str | Mapping[str, Any]], action: Callable[[Any, dict[str, Any]], T]) -> list[T]:
+    """`action(content, other fields)` for each item of `record_many`."""
+    if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
+        raise InvalidInput("record_many takes a list of items; for one, use record")
+    results = []
+    for position, item in enumerate(items):
+        fields = dict(item) if isinstance(item, dict | Mapping) else {"content": item}
+        try:
+            if "scope" in fields or "self" in fields or not all(map(str.__instancecheck__, fields)):
+                raise InvalidInput("its keys must be record's arguments; put your own fields in metadata")
+            results.append(action(fields.pop("content", None), fields))
+        except InvalidInput as error:
+            raise InvalidInput(f"item {position}: {error}") from None
+    return results
+
+
+def _widening(fetch: Callable[[int], Sequence[T]], needed: int) -> Iterator[T]:
     """Entries for as long as the renderer wants them: it passes over some as repeats, or as too large."""
     limit = 2 * needed + 1
     while True:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 
 from crux_memory.blocks.block import Block
 from crux_memory.blocks.shelf import Shelf
-from crux_memory.entries import Entry, EntryFields
+from crux_memory.entries import Entry, EntryFields, Hit
 from crux_memory.errors import Conflict, InvalidInput
 from crux_memory.stores.links import digest
 from crux_memory.twins import twin
@@ -73,7 +73,7 @@ class Facts(Block[Fact]):
     def record(self, scope: Scope, content: str, *, subject: str | None = None, **fields: Unpack[EntryFields]) -> Fact:
         """Keep a fact, in place of the one on its `subject`. A repeat returns the fact that it repeats."""
         fact = self._new(scope, content, fields, subject=subject)
-        return self._record(scope, fact, fields, lambda new: self._learn(scope, new, fields))
+        return self._record(scope, [fact], lambda new: self._learn(scope, new, fields))[0]
 
     def _learn(self, scope: Scope, new: Fact, given: EntryFields) -> Fact:
         current, history = self.shelf(scope), self._history(scope)
@@ -146,14 +146,15 @@ class Facts(Block[Fact]):
         now, history = scope.now(), self._history(scope).newest() if self.retention else []
         return [*super().overdue(scope), *(fact for fact in history if self._expired(fact, now))]
 
-    def section(self, scope: Scope, query: str) -> Iterable[Entry]:
+    def section(self, scope: Scope, query: str) -> Iterable[Entry | Hit]:
         """Matches, then the rest: an allergy matters to a question about dinner, though they share no word."""
         subjects = set()
-        for fact in itertools.chain(super().section(scope, query), self._recent(scope)):
+        for offer in itertools.chain(super().section(scope, query), self._recent(scope)):
+            fact = offer.entry if isinstance(offer, Hit) else offer
             subject = (fact.caption or fact.id).casefold()
             if subject not in subjects:  # it may be replaced between those two reads
                 subjects.add(subject)
-                yield fact
+                yield offer
 
     ahistory = twin(history)
     arecord = twin(record)

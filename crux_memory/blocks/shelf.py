@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Generic
 
 import attrs
 
 from crux_memory.entries import E, Hit
-from crux_memory.recall import cache, ranker
+from crux_memory.recall import upkeep
 from crux_memory.recall.analysis import analyse
-from crux_memory.recall.query import Filters
+from crux_memory.recall.search import search
+from crux_memory.recall.selection import Selection
 from crux_memory.stores import Partition, Record, codec, links
 from crux_memory.stores.transaction import Transaction
 
@@ -49,12 +51,18 @@ class Shelf(Generic[E]):
     def count(self) -> int:
         return self._transaction.count(self.partition)
 
-    def search(self, query: str, filters: Filters, limit: int) -> list[Hit[E]]:
-        with cache.current_index(self._transaction, self.partition, self.entry_type) as index:
-            return [
-                Hit(codec.decode(index.bodies[row], self.entry_type).entry, score, reasons)
-                for row, score, reasons in ranker.rank(index, query, filters.mask(index), limit)
-            ]
+    def search(self, query: str, selection: Selection, limit: int, now: datetime) -> list[Hit[E]]:
+        return search(
+            self._transaction, self.partition, self.entry_type, query, selection, limit, now, self.block.embedder
+        )
+
+    def reindex(self) -> int:
+        """Embed every entry again, and return how many there are."""
+        if (embedder := self.block.embedder) is None:
+            return 0
+        ids = [record.key for record in self.scope.store.scan(self.partition)]
+        upkeep.rebuild(self.scope.store, self.partition, self.entry_type, ids, embedder, embedder.stamp)
+        return len(ids)
 
     def add(self, entry: E) -> None:
         """Write an entry whose id is known to be free."""
@@ -69,8 +77,15 @@ class Shelf(Generic[E]):
         transaction = self._transaction
         body = codec.Body(entry, tuple(entry.labels()), entry.needs_one_source)
         terms = analyse(entry) if self.partition.kind == codec.ENTRIES else b""
+        if terms and self.block.embedder:
+            transaction.finishers[self.partition] = self._embed
         record = Record(entry.id, codec.sort_key(entry.at, old.sort if old else None), codec.encode(body), terms)
         links.put(transaction, self.partition, record, links.names_of(self.partition, body.labels, entry.sources), old)
+
+    def _embed(self, records: Sequence[Record]) -> None:
+        if (embedder := self.block.embedder) and (bare := [record for record in records if not record.vectors]):
+            stamp = upkeep.stamp_for(self.scope.store, self.partition, embedder)
+            embedder.fill(bare, stamp, self._transaction.memo.setdefault((embedder, stamp), {}))
 
     def remove(self, id: str) -> bool:
         """Remove an entry and nothing else. Returns whether it was there."""

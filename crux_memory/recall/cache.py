@@ -26,7 +26,7 @@ class _Slot:
 
     def catch_up(self, store: Store, partition: Partition, kind: type[Entry]) -> Index:
         index, self.index = self.index, None  # if this fails halfway, the next read starts again
-        if index is None or len(index.bodies) > 2 * index.count + 256:
+        if index is None or index.removed > index.count + 256 or index.vectors.displaced:
             index, self.cursor = None, 0
         changes = store.changes(partition, self.cursor)
         if index is None or changes.restart:

@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
+from typing import NamedTuple
 
 Days = tuple[date, date]  # the first day, and the day after the last
 
@@ -44,24 +45,35 @@ _UNIT = r"(?P<unit>day|weekend|week|month|year)s?\b"
 _HAN_UNIT = r"个?(?P<unit>天|周末|周|星期|月|年)"
 
 
-def periods(query: str, now: datetime, newest: datetime) -> list[tuple[datetime, datetime]]:
-    """Each period's start and end, by the calendar in the zone of `now`.
+class Period(NamedTuple):
+    start: datetime
+    end: datetime
+    words: str
+    relative: bool
+
+
+def periods(text: str, now: datetime, newest: datetime) -> list[Period]:
+    """The periods in lower-case `text`, by the calendar in the zone of `now`.
 
     A date with no year is the latest one that the entries, which end at `newest`, can be about.
     """
-    text, found = query.lower(), []
     if not _HINT.search(text):
         return []
-    today, latest = now.date(), min(now, newest).astimezone(now.tzinfo).date()
+    found: list[Period] = []
+    today, midnight = now.date(), time(tzinfo=now.tzinfo)
     for pattern, read in _RULES:
+        relative = read is not _on_calendar
         for match in pattern.finditer(text):
             with contextlib.suppress(ValueError, OverflowError):  # such as 31 February
-                found.append(read(match.groupdict(), latest if read is _on_calendar else today))
+                latest = today if relative else min(now, newest).astimezone(now.tzinfo).date()
+                first, end = read(match.groupdict(), latest)
+                if not relative or end <= today or read is _until_now or _PAST.search(text):
+                    start, stop = datetime.combine(first, midnight), datetime.combine(end, midnight)
+                    found.append(Period(start, stop, match[0], relative and today == now.date()))
             text = text.replace(match[0], "|")
-        if found and read is _on_calendar and today == now.date():
-            today = found[0][0]  # in "last week, as of 8 May", the week counts back from then
-    start_of_day = time(tzinfo=now.tzinfo)
-    return [(datetime.combine(first, start_of_day), datetime.combine(end, start_of_day)) for first, end in found[:4]]
+        if found and not relative:
+            today = found[0].start.date()  # in "last week, as of 8 May", the week counts back from then
+    return found[:4]
 
 
 def _number(text: str) -> int:
@@ -125,5 +137,7 @@ _RULES: list[tuple[re.Pattern[str], Callable[[dict[str, str], date], Days]]] = [
         (rf"(?<![a-z])(?P<word>{'|'.join(sorted(_WORDS, key=len, reverse=True))})", _named),
     )
 ]
+# "What should I cook today?" is not about today's entries, while "What did I eat today?" is.
+_PAST = re.compile(r"\b(?:did|was|were|had|have (?:i|we)|said|told|\w\w[^e\W]ed)\b|[了过]|^\S*(?: \S+){,2}$")
 # Most queries name no time, and one search says so.
 _HINT = re.compile(rf"\d|day|night|week|month|year|morning|noon|evening|\b{_MONTH}|[天日晚周期月年]")

@@ -1,18 +1,18 @@
-"""The inverted index: which rows hold a term, and how often."""
+"""The inverted index: which passages hold a term, and how often."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crux_memory.recall.analysis import COUNT_BITS, MAX_COUNT
+from crux_memory.recall.table import Ints
 
-Ints = NDArray[np.int64]
 Packed = NDArray[np.uint64]
 
 _RECENT_POSTINGS = 4096
 
 
 class Postings:
-    """Sorted words of 64 bits: a term's hash, then a row, then a count.
+    """Sorted words of 64 bits: a term's hash, then a passage, then a count.
 
     New ones go to a small run of their own, so that a write does not cost a sort of everything.
     """
@@ -31,7 +31,7 @@ class Postings:
             self._settled, self._recent = _merge(self._settled, self._recent), np.empty(0, np.uint64)
 
     def find(self, terms: list[int]) -> tuple[Ints, Ints, Ints]:
-        """For each posting of `terms`: its term's position in that list, its row, and its count."""
+        """For each posting of `terms`: its term's position in that list, its passage, and its count."""
         bounds = np.array([(term << 32, term << 32 | 0xFFFFFFFF) for term in terms], np.uint64)
         runs = [run for run in (self._settled, self._recent) if len(run)] or [self._recent]
         found = [run[start:end] for run in runs for start, end in run.searchsorted(bounds).tolist()]

@@ -1,27 +1,79 @@
-"""Ranks an index's rows against a query."""
+"""The one ranker: a weighted sum of signals, with weights that suit the entries and the query."""
+
+from datetime import datetime
+from itertools import compress
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from crux_memory.filters import Mask
-from crux_memory.recall import words
+from crux_memory.recall import signals, weights
+from crux_memory.recall.candidates import Candidates, best, highest, ordered
 from crux_memory.recall.index import Index
+from crux_memory.recall.question import Question
+from crux_memory.recall.table import Floats
 
-Ranked = list[tuple[int, float, dict[str, float]]]
+_LONG_TURN = 400  # characters
 
-K1, B = 1.2, 0.75
+#: A row, its score, its reasons, and its best passage if it has several.
+Ranked = tuple[int, float, dict[str, float], int | None]
 
 
-def rank(index: Index, query: str, allowed: Mask, limit: int) -> Ranked:
-    """The best rows with their scores and reasons; if nothing matches, the most recent ones."""
-    scores: np.ndarray = np.zeros(len(index.alive))
-    if index.count and (terms := sorted(set(words.terms(words.split(query))))):
-        term, row, count = index.postings.find(terms)
-        holders = np.bincount(term, index.alive[row], len(terms))
-        rarity = np.log1p((index.count - holders + 0.5) / (holders + 0.5))
-        length = index.length[row] / max(index.length[index.alive].mean(), 1)
-        scores = np.bincount(row, rarity[term] * count / (count + K1 * (1 - B + B * length)), len(scores))
-    matched = np.flatnonzero(allowed & (scores > 0))
-    rows = matched if len(matched) else np.flatnonzero(allowed)
-    rows = rows[np.lexsort((index.tick[rows], index.at[rows], scores[rows]))[::-1][:limit]]
-    reason = "words" if len(matched) else "recent"
-    return [(row, score, {reason: score}) for row, score in zip(rows.tolist(), map(float, scores[rows]), strict=True)]
+def rank(
+    index: Index, query: str, vector: NDArray[Any] | None, allowed: Mask, limit: int, now: datetime
+) -> list[Ranked]:
+    """The best rows; if nothing matches, the most recent ones."""
+    if not index.count or not limit:
+        return []
+    found = Candidates(index, Question(query, index, now), vector, allowed, limit)
+    if not len(found.rows):
+        rows = highest(index, allowed, index.at, limit)
+        return [(row, 0.0, {"recent": 0.0}, None) for row in rows[ordered(index, rows, index.at[rows])].tolist()]
+    table = weights.WITH_VECTORS if found.vectors else weights.WORDS_ONLY
+    m1, m2, m3, m4, m5 = situation(found)
+    applicable, names, factors = signals.applicable(found), list[str](), list[float]()
+    parts = np.empty((len(applicable), len(found.rows)))
+    for signal in applicable:
+        w1, w2, w3, w4, w5 = table[signal.__name__]
+        if (weight := w1 * m1 + w2 * m2 + w3 * m3 + w4 * m4 + w5 * m5) and (values := signal(found)) is not None:
+            parts[len(names)] = values
+            names.append(signal.__name__)
+            factors.append(weight)
+    parts = parts[: len(names)] * (np.array(factors) * (_strength(found) / 10))[:, None]
+    scores = parts.sum(0)
+    top = best(index, found.rows, scores, limit)
+    top = top[ordered(index, found.rows[top], scores[top])]
+    return [
+        (row, score, dict(compress(zip(names, line, strict=False), line)), _passage(found, row))
+        for row, score, line in zip(found.rows[top].tolist(), scores[top].tolist(), parts.T[top].tolist(), strict=True)
+    ]
+
+
+def situation(found: Candidates) -> tuple[float, ...]:
+    """How far each column of the weights applies, in the order of `weights.SITUATIONS`. The shares add up to 1."""
+    index, question = found.index, found.question
+    turns = index.is_dialogue * min(
+        4 * index.turns / index.count, 1.0
+    )  # a conversation among notes is still a conversation
+    short = 1 / (1 + (index.turn_characters / max(index.turns, 1) / _LONG_TURN) ** 2)
+    chat = turns * question.chattiness
+    keywords = turns * question.is_keywords
+    asked = turns - chat - keywords
+    return 1 - turns, keywords, asked * short, asked * (1 - short), chat
+
+
+def _strength(found: Candidates) -> float:
+    """How well the best entry matches at all. Signals are relative to it, so this lets queries be compared."""
+    meaning = float(found.vectors.by_entry[found.rows].max()) if found.vectors else 0
+    return max(min(found.coverage, 1), meaning, 0.5 if found.question.periods or found.question.speakers else 0.01)
+
+
+def _passage(found: Candidates, row: int) -> int | None:
+    if (count := found.index.passages[row]) == 1:
+        return None
+    span = slice(first := found.index.first_passage[row], first + count)
+    scores: Floats = found.words.by_passage[span] / found.best_words
+    if found.vectors:
+        scores += found.vectors.standing(found.vectors.by_passage[span])
+    return int(scores.argmax())

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating[Any]]
+
 
 class Table:
     """Appends along the first axis into spare capacity. `rows` is a view of the part in use."""

@@ -21,6 +21,21 @@ _STOP_WORDS = frozenset(
         weren't won't wouldn't""",
     )
 )
+# Irregular forms, which a stemmer cannot reach: "When did she go?" should find "I went".
+_BASE_FORMS = {
+    form: forms.split("/")[0]
+    for forms in re.findall(
+        r"\S+",
+        """become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought catch/caught
+        child/children choose/chose/chosen come/came draw/drew/drawn drink/drank drive/drove/driven eat/ate/eaten
+        fall/fell/fallen feel/felt find/found fly/flew/flown forget/forgot/forgotten get/got/gotten give/gave/given
+        go/went/gone/goes grow/grew/grown hear/heard hold/held keep/kept know/knew/known learn/learnt lose/lost
+        make/made meet/met pay/paid ride/rode/ridden run/ran say/said see/saw/seen sell/sold send/sent sing/sang/sung
+        sleep/slept speak/spoke/spoken spend/spent swim/swam take/took/taken teach/taught tell/told think/thought
+        wear/wore/worn win/won write/wrote/written""",
+    )
+    for form in forms.split("/")[1:]
+}
 _CLITIC = re.compile(r"'(?:s|d|m|ll|re|ve)$")
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: scripts with no spaces, or with particles joined to words.
 _UNSPACED = re.compile(
@@ -59,6 +74,14 @@ def split(text: str) -> list[str]:
     return text.translate(_FOLDING).split()
 
 
+def is_unspaced(word: str) -> bool:
+    return bool(_UNSPACED.match(word))
+
+
+def has_stop_word(words: list[str]) -> bool:
+    return not _STOP_WORDS.isdisjoint(words)
+
+
 def terms(words: list[str]) -> Iterator[int]:
     """A 32-bit hash for each stem, and for each character and adjacent pair in a script without spaces."""
     short = max(map(len, words), default=0) <= _LONGEST_WORD  # the cache must not fill with whole passages
@@ -72,6 +95,7 @@ def _terms(word: str) -> tuple[int, ...]:
             found += [*run, *map("".join, itertools.pairwise(run))]
         elif (run := run.strip("'")) and run not in _STOP_WORDS:
             parts = [part for part in _CLITIC.sub("", run).split("'") if part and part not in _STOP_WORDS]
+            parts = [_BASE_FORMS.get(part, part) for part in parts]
             found += Stemmer.Stemmer("english", 0).stemWords(parts)  # a stemmer must not be shared by threads
     return tuple(zlib.crc32(term.encode()) for term in found)
 

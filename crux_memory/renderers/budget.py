@@ -2,95 +2,127 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from crux_memory.blocks import BaseBlock
-from crux_memory.entries import Entry
+from crux_memory.entries import Entry, Hit
+from crux_memory.renderers import excerpts
 from crux_memory.renderers.formats import Format
 from crux_memory.renderers.prompt import Prompt, Section
 from crux_memory.renderers.tokens import Meter
 
 _SPARE_ROUNDS = 6  # each looks at twice as many entries as the last
-_SMALLEST_SECTION = 16
+_SMALLEST_SECTION = 16  # tokens
+
+
+class _Offer(NamedTuple):
+    whole: Entry
+    shown: Entry
+    hit: Hit | None = None  # set if the entry is long enough to be cut
 
 
 class Draft:
     """A prompt that grows a section at a time, and always fits."""
 
-    def __init__(self, format: Format, meter: Meter, budget: int) -> None:
-        self._format, self._meter, self._budget = format, meter, budget
-        self._sections: list[Section] = []
+    def __init__(self, format: Format, meter: Meter, budget: int, query: str) -> None:
+        self.format, self.meter, self.budget, self.query = format, meter, budget, query
+        self.sections: list[Section] = []
+        self.text = ""
         self._shown: set[tuple[str, str]] = set()
-        self._text = ""
 
     def prompt(self) -> Prompt:
-        return Prompt(self._text, self._sections, self._budget, self._meter)
+        return Prompt(self.text, self.sections, self.budget, self.meter)
 
-    def add(self, block: BaseBlock, offered: Iterable[Entry]) -> None:
+    def add(self, block: BaseBlock, offered: Iterable[Entry | Hit]) -> None:
         """Show up to `block.limit` of the entries offered, preferring the earlier ones."""
-        earlier = [section for section in self._sections if section.entries]
-
-        def section(entries: Sequence[Entry], dropped: Sequence[Entry] = ()) -> Section:
-            if block.dated:
-                entries = sorted(entries, key=lambda entry: (entry.at, entry.created_at), reverse=True)[::-1]
-            return Section(block.id, block.title or block.id, entries, dropped, block.dated)
-
-        def fits(entries: Sequence[Entry]) -> bool:
-            draft = section(entries)
-            if block.budget is not None and not self._meter.fits(self._format([draft]), block.budget):
-                return False
-            text = self._format([*earlier, draft])
-            if fitted := self._meter.fits(text, self._budget):
-                texts[len(entries)] = text
-            return fitted
-
-        texts = {0: self._text}
-        fresh = self._unseen(offered)
-        kept, dropped = _pack([], list(itertools.islice(fresh, _count(block))), fits)
+        filling, offers = _Filling(self, block), self._unseen(offered)
+        dropped = filling.take(list(itertools.islice(offers, filling.limit)))
         # Entries too large to show must not use up the places of smaller ones behind them.
         for round in range(_SPARE_ROUNDS if dropped else 0):
-            if len(kept) == block.limit or (round and not self._is_roomy(texts[len(kept)], block)):
+            if not filling.is_roomy() or not (spare := list(itertools.islice(offers, filling.limit << round))):
                 break
-            if not (spare := list(itertools.islice(fresh, _count(block) << round))):
-                break
-            kept, _ = _pack(kept, spare, fits, block.limit)
-        self._text = texts[len(kept)]
-        self._shown.update((entry.id, entry.content) for entry in kept)
-        if kept or dropped:
-            self._sections.append(section(kept, dropped))
+            filling.take(spare)
+        filling.restore()
+        self.text = filling.text
+        self._shown.update((offer.whole.id, offer.whole.content) for offer in filling.kept)
+        if filling.kept or dropped:
+            self.sections.append(filling.section(filling.kept, dropped))
 
-    def _is_roomy(self, text: str, block: BaseBlock) -> bool:
-        """Whether the section has taken less than half of the room that it was given."""
-        before = self._meter.count(self._text)
-        room = min(self._budget - before, self._budget if block.budget is None else block.budget)
-        return room > _SMALLEST_SECTION and self._meter.count(text) - before < room / 2
-
-    def _unseen(self, offered: Iterable[Entry]) -> Iterator[Entry]:
+    def _unseen(self, offered: Iterable[Entry | Hit]) -> Iterator[_Offer]:
         seen = set(self._shown)
-        for entry in offered:
+        for item in offered:
+            entry = item.entry if isinstance(item, Hit) else item
             if (entry.id, entry.content) not in seen:
                 seen.add((entry.id, entry.content))
-                yield entry
+                if isinstance(item, Hit) and item.passage_number is not None:
+                    yield _Offer(entry, excerpts.passage(item), item)
+                else:
+                    yield _Offer(entry, entry)
 
 
-def _count(block: BaseBlock) -> int:
-    return min(block.limit, 1 << 40)
+class _Filling:
+    """One section being filled. Long entries go in as passages, and become whole if room is left."""
 
+    def __init__(self, draft: Draft, block: BaseBlock) -> None:
+        self._draft, self._block = draft, block
+        self._earlier = [section for section in draft.sections if section.entries]
+        self.limit = min(block.limit, 1 << 40)
+        self.kept: list[_Offer] = []
+        self.text = draft.text
 
-def _pack(
-    kept: list[Entry], pending: list[Entry], fits: Callable[[Sequence[Entry]], bool], most: int | None = None
-) -> tuple[list[Entry], list[Entry]]:
-    """Add to `kept`, in order, each entry that still fits. Runs of entries are tried at once, to save drafts."""
-    dropped: list[Entry] = []
-    if most is None and pending and fits(kept + pending):
-        return kept + pending, dropped
-    while pending and len(kept) != most:
-        run = _longest_run(kept, pending[: most and most - len(kept)], fits)
-        kept, dropped, pending = kept + pending[:run], dropped + pending[run : run + 1], pending[run + 1 :]
-    return kept, dropped
+    def section(self, offers: Sequence[_Offer], dropped: Sequence[Entry] = ()) -> Section:
+        block, entries = self._block, [offer.shown for offer in offers]
+        if block.dated:
+            entries = sorted(entries, key=lambda entry: (entry.at, entry.created_at), reverse=True)[::-1]
+        return Section(block.id, block.title or block.id, entries, dropped, block.dated)
 
+    def _try(self, offers: list[_Offer]) -> bool:
+        """Make `offers` the section's entries, if they fit."""
+        draft, section, own_budget = self._draft, self.section(offers), self._block.budget
+        if own_budget is not None and not draft.meter.fits(draft.format([section]), own_budget):
+            return False
+        if fits := draft.meter.fits(text := draft.format([*self._earlier, section]), draft.budget):
+            self.kept, self.text = offers, text
+        return fits
 
-def _longest_run(kept: list[Entry], pending: list[Entry], fits: Callable[[Sequence[Entry]], bool]) -> int:
-    if not fits(kept + pending[:1]):
-        return 0
-    return bisect.bisect_left(range(len(pending)), True, 1, key=lambda last: not fits(kept + pending[: last + 1]))
+    def take(self, pending: list[_Offer]) -> list[Entry]:
+        """Add each offer that still fits, in order, and return the entries of those that do not."""
+        if not pending or (len(self.kept) + len(pending) <= self.limit and self._try(self.kept + pending)):
+            return []
+        dropped = []
+        while pending and len(self.kept) < self.limit:
+            pending = pending[self._take_run(pending[: self.limit - len(self.kept)]) :]
+            if pending and len(self.kept) < self.limit:
+                offer = pending.pop(0)
+                if not (
+                    offer.hit
+                    and self._try([*self.kept, offer._replace(shown=excerpts.snippet(offer.hit, self._draft.query))])
+                ):
+                    dropped.append(offer.whole)
+        return dropped
+
+    def _take_run(self, offers: list[_Offer]) -> int:
+        """Add the longest run from the start of `offers` that fits, in few drafts, and return its length."""
+        before = self.kept
+        if self._try(before + offers[:1]):
+            bisect.bisect_left(range(len(offers)), True, 1, key=lambda last: not self._try(before + offers[: last + 1]))
+        return len(self.kept) - len(before)
+
+    def is_roomy(self) -> bool:
+        """Whether places are left, and a good part of the room that the section was given."""
+        draft, own_budget = self._draft, self._block.budget
+        before = draft.meter.count(draft.text)
+        room = min(draft.budget - before, draft.budget if own_budget is None else own_budget)
+        left = room - (draft.meter.count(self.text) - before)
+        return len(self.kept) < self.limit and left > max(room / 4, _SMALLEST_SECTION)
+
+    def restore(self) -> None:
+        for place, offer in enumerate(self.kept):
+            if offer.hit and self._may_hold(len(offer.whole.content) - len(offer.shown.content)):
+                self._try([*self.kept[:place], _Offer(offer.whole, offer.whole), *self.kept[place + 1 :]])
+
+    def _may_hold(self, characters: int) -> bool:
+        """A quick test that spares counting a long text: a token is seldom more than eight characters."""
+        draft = self._draft
+        return draft.meter.fits(self.text, draft.budget - characters // 8)

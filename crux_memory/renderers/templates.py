@@ -25,7 +25,9 @@ class TemplateRenderer:
             sample = template.render(sections=[probe])
         except Exception:  # it needs more than the probe has, so assume the worst
             sample = "</"
-        self._escapes_tags = "</" in sample and "&lt;probe" not in sample
+        self._escapes_tags = (
+            "</" in sample and "&lt;probe" not in sample and template.environment.autoescape is not True
+        )
 
     def render(self, sections: Sequence[Section]) -> str:
         safe = [attrs.evolve(section, entries=self._safe(section.entries)) for section in sections]

@@ -18,6 +18,8 @@ Names = set[tuple[str, ...]]
 def put(transaction: Transaction, partition: Partition, record: Record, names: Names, old: Record | None) -> None:
     """Stage a record in place of `old`, with a link for each of its labels and sources."""
     transaction.stage(partition, record.key, record)
+    if not (old or names):
+        return
     before = _names_in(partition, old) if old else set()
     _unlink(transaction, partition, record.key, before - names)
     for name in names - before if old and old.sort == record.sort else names:

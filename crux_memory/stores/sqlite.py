@@ -64,12 +64,12 @@ class SQLiteStore(Store):
 
     def changes(self, partition: Partition, cursor: int) -> Changes:
         with self._reader as db:
-            db.execute("BEGIN")
             query = f"SELECT floor, head FROM partitions WHERE {_IS_PARTITION}"
+            if cursor and _version(db, partition, None) == cursor:  # the usual case needs no snapshot
+                return Changes(cursor, False)
+            db.execute("BEGIN")
             floor, head = db.execute(query, partition).fetchone() or (0, 0)
             restart = not 0 < floor <= cursor <= head
-            if cursor == head:
-                return Changes(head, restart)
             span = (head >> _COUNTER_BITS << _COUNTER_BITS if restart else cursor, head)
             rows = db.execute(f"SELECT {_FIELDS} FROM records WHERE version > ? AND version <= ?", span)
             records = list(itertools.starmap(Record, rows))

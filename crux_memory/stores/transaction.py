@@ -58,6 +58,8 @@ class Transaction:
     def get(self, partition: Partition, key: str) -> Record | None:
         if key in (staged := self.staged.get(partition, {})):
             return staged[key]
+        if self._stepping and self._expected.get((partition, None)) == 0:
+            return None
         record = self.store.get(partition, key)
         if self.is_open:
             version = self._expected.setdefault((partition, key), record.version if record else 0)
@@ -81,6 +83,11 @@ class Transaction:
         records = [old for old in self.store.scan(*span, descending=True, limit=enough) if old.key not in staged]
         records += filter(None, staged.values())
         return sorted(records, key=lambda record: record.sort, reverse=True)[offset:][:limit]
+
+    def note_if_absent(self, partition: Partition) -> None:
+        """If the partition does not exist, expect just that, which spares a first bulk load a read per key."""
+        if not self._summary(partition).head:
+            self._expected[partition, None] = 0
 
     def count(self, partition: Partition) -> int:
         staged = self.staged.get(partition, {}).items()

@@ -155,6 +155,7 @@ steps = st.tuples(
 def test_a_warm_index_answers_as_a_cold_one(tmp_path_factory, monkeypatch, history):
     monkeypatch.setattr(protocol, "REMOVALS_KEPT", 2)
     path, known, ticks = tmp_path_factory.mktemp("warm") / "m.db", facts(), itertools.count()
+    hybrid = episodes(embed=lambda texts: [[text.count(letter) for letter in "abehkt成"] for text in texts])
     handles = [SQLiteStore(path), SQLiteStore(path)]
     start = datetime(2026, 1, 1, tzinfo=UTC)
     for op, handle, text, n in [*history, ("recall", 0, "tea bees", 0), ("recall", 1, "honey Ann", 1)]:
@@ -164,7 +165,7 @@ def test_a_warm_index_answers_as_a_cold_one(tmp_path_factory, monkeypatch, histo
         if op == "record":
             log.record(scope, text, **fields)
         elif op == "many":
-            log.record_many(scope, [{"content": f"{text}. " * (1 + 30 * k * n), **fields} for k in range(3)])
+            hybrid.record_many(scope, [{"content": f"{text}. " * (1 + 30 * k * n), **fields} for k in range(3)])
         elif op == "fact":
             known.record(scope, text, subject=f"subject {n % 3}")
         elif op == "delete":
@@ -174,6 +175,6 @@ def test_a_warm_index_answers_as_a_cold_one(tmp_path_factory, monkeypatch, histo
             Scope(handles[handle], "app", "ann").forget(scrub=False)
         elif op == "recall":
             cold = Scope(path, "app", "ann")
-            for block, where in itertools.product([log, known], [None, {"n": {"$gt": n}}]):
+            for block, where in itertools.product([hybrid, log, known], [None, {"n": {"$gt": n}}]):
                 asked = {"query": text, "where": where, "now": start}
                 assert block.recall(scope, **asked) == block.recall(cold, **asked)

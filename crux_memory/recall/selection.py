@@ -1,4 +1,4 @@
-"""What a caller asks of recall, checked once."""
+"""Which entries a recall may return."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
@@ -20,12 +20,11 @@ class RecallOptions(TypedDict, total=False):
     since: When | None
     until: When | None
     now: When | None
+    min_score: float | None
 
 
 @attrs.frozen
-class Filters:
-    """Which entries may be returned."""
-
+class Selection:
     where: Filter | None = None
     tags: tuple[str, ...] = ()
     since: int | None = None
@@ -38,7 +37,7 @@ class Filters:
         tags: Iterable[str] | None,
         since: When | None,
         until: When | None,
-    ) -> "Filters":
+    ) -> "Selection":
         return cls(
             None if where is None or where == {} else parse_where(where),
             check_names(tags, "tags"),

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 #: In bytes of UTF-8, which follow tokens better than characters do. Small embedding models read about this much.
 PASSAGE_BYTES = 800
 
-_BREAKS = [re.compile(pattern, re.DOTALL) for pattern in (r".*\n\s*\n", r".*(?:\n|[.!?]\s|[。！？])", r".*[\s，、；]")]
+_BREAKS = [
+    re.compile(pattern, re.DOTALL) for pattern in (r".*\n[ \r]?\n", r".*(?:\n|[.!?]\s|[。！？])", r".*[\s，、；]")
+]
 
 
-def split(text: str) -> list[str]:
+def split(text: str, size: int = PASSAGE_BYTES) -> list[str]:
     """Parts that add up to `text`, cut at paragraphs, or else sentences, or else words."""
-    if len(text) * 4 <= PASSAGE_BYTES:
+    if len(text) * 4 <= size or len(text.encode()) <= size:
         return [text]
-    return list(_parts(text, PASSAGE_BYTES))
+    return list(_parts(text, size))
 
 
 def _parts(text: str, size: int) -> Iterator[str]:

@@ -1,0 +1,69 @@
+"""A conversation of any length, with vectors, made from the real turns of the data set with the shortest ones."""
+
+import statistics
+import time
+from datetime import UTC, datetime, timedelta
+
+import data
+import numpy as np
+import vectors
+
+from crux_memory import local_embedder, passages
+
+
+class Corpus:
+    """Past the real turns, each entry is half of one and half of another, and its vector is the mean of theirs."""
+
+    def __init__(self, folder, size):
+        histories = min(data.load(folder).values(), key=lambda all: sum(len(t["content"]) for t in all[0]["turns"]))
+        turns = [turn for history in histories for turn in history["turns"]]
+        self.queries = [asked["question"] for history in histories[:2] for asked in history["questions"]][:200]
+        cached, rng = vectors.Cached(), np.random.default_rng(0)
+        real = cached([turn["content"] for turn in turns])
+        self.known = dict(zip(self.queries, cached(self.queries), strict=True))
+        cached.save()
+        self.items, start = [], datetime(2023, 1, 1, tzinfo=UTC)
+        for position in range(size):
+            turn, vector = turns[position % len(turns)], real[position % len(turns)]
+            text = turn["content"]
+            if position >= len(turns):
+                other = rng.integers(len(turns))
+                first, second = text.split(), turns[other]["content"].split()
+                text, vector = " ".join(first[: len(first) // 2 + 1] + second[len(second) // 2 :]), vector + real[other]
+            assert len(passages.split(text)) == 1
+            self.known.setdefault(text, vector / np.linalg.norm(vector))
+            at = start + timedelta(hours=position // 20, seconds=30 * (position % 20))
+            self.items.append(
+                turn | {"id": str(position), "content": text, "at": at, "metadata": {"group": position % 10}}
+            )
+
+    def embed(self, texts):
+        if new := [text for text in texts if text not in self.known]:  # mem0 also embeds names that it finds
+            self.known.update(zip(new, local_embedder()(new), strict=True))
+        return np.array([self.known[text] for text in texts])
+
+
+def timed(action, *args):
+    start = time.perf_counter()
+    action(*args)
+    return 1000 * (time.perf_counter() - start)
+
+
+def medians(actions, inputs, seconds=5):
+    """Each action's median time in ms. They take turns, ten inputs at a time, so that drift hits all alike."""
+    times = {name: [] for name in actions}
+    for start in range(0, len(inputs), 10):
+        for name, action in actions.items():
+            if sum(times[name]) < 1000 * seconds:
+                times[name] += [timed(action, item) for item in inputs[start : start + 10]]
+    return {name: statistics.median(found) for name, found in times.items()}
+
+
+def row(work, ours, theirs, against, target, unit="ms"):
+    print(
+        f"| {work} | {ours:.3g} {unit} | {theirs:.3g} {unit}, {against} | {ours / theirs:.2f} | {target} |", flush=True
+    )
+
+
+def heading():
+    print("| Work | crux_memory | Compared with | Ratio | Target |\n|---|---|---|---|---|")

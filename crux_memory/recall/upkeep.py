@@ -1,0 +1,72 @@
+"""Keeping a partition's stored vectors complete, and all from one model."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+
+from crux_memory.entries import Entry
+from crux_memory.errors import Conflict
+from crux_memory.recall.analysis import analyse
+from crux_memory.recall.embedding import BATCH, Embedder
+from crux_memory.recall.index import Index
+from crux_memory.stores import Expected, Partition, Record, Store, Write, codec
+
+
+def stamp_for(store: Store, partition: Partition, embedder: Embedder) -> int:
+    """The stamp for new vectors, after checking that they will go with the partition's newest ones."""
+    newest = store.scan(partition, descending=True, limit=1)
+    return embedder.verify(newest[0]) if newest and newest[0].vectors else embedder.stamp
+
+
+def chores(index: Index, embedder: Embedder) -> tuple[list[str], list[str]]:
+    """The ids of one entry for each stamp not yet trusted, and of all entries that lack vectors."""
+    samples: list[str] = []
+    missing: list[str] = []
+    for stamp in index.vectors.stamps - embedder.trusted:
+        rows = np.unique(index.owner[index.vectors.stamped(stamp)])
+        rows = rows[index.alive[rows]]
+        if not len(rows):
+            index.vectors.stamps.remove(stamp)
+        elif stamp:
+            samples.append(_id(index, rows[index.length[rows].argmax()]))
+        else:
+            missing = [_id(index, row) for row in rows.tolist()]
+    return samples, missing
+
+
+def _id(index: Index, row: int) -> str:
+    return codec.decode(index.bodies[row], Entry).entry.id
+
+
+def rebuild(
+    store: Store, partition: Partition, kind: type[Entry], ids: Sequence[str], embedder: Embedder, stamp: int
+) -> None:
+    """Analyse and embed these entries again. Each batch commits, so an interrupted run keeps its progress."""
+    for start in _with_progress(range(0, len(ids), BATCH), f"Embedding {len(ids):,} entries of {partition.block}"):
+        known: dict[str, bytes] = {}
+        while True:
+            with contextlib.suppress(Conflict):  # one was changed or removed meanwhile, and must stay so
+                stored = filter(None, (store.get(partition, id) for id in ids[start : start + BATCH]))
+                if records := [_analysed(record, kind) for record in stored]:
+                    embedder.fill(records, stamp, known)
+                    versions: Expected = {(partition, record.key): record.version for record in records}
+                    store.commit([Write(partition, {record.key: record for record in records})], versions)
+                break
+
+
+def _analysed(record: Record, kind: type[Entry]) -> Record:
+    return msgspec.structs.replace(record, terms=analyse(codec.decode(record.body, kind).entry))
+
+
+def _with_progress(steps: range, description: str) -> Iterable[int]:
+    if len(steps) < 2:
+        yield from steps
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False) as progress:
+        yield from progress.track(steps, description=escape(description))

@@ -1,0 +1,28 @@
+"""The shorter forms in which a long entry may appear."""
+
+from crux_memory import passages
+from crux_memory.entries import Entry, Hit
+from crux_memory.recall import words
+
+_SNIPPET_BYTES = 200
+
+
+def passage(hit: Hit) -> Entry:
+    """The entry cut to its best passage."""
+    parts = passages.split(hit.entry.content)
+    number = min(hit.passage_number or 0, len(parts) - 1)
+    return _marked(hit.entry, parts[number], number > 0, number < len(parts) - 1)
+
+
+def snippet(hit: Hit, query: str) -> Entry:
+    """The entry cut to the sentence or two of its best passage that share the most with the query."""
+    wanted = set(words.terms(words.split(query[:10_000])))
+    text = max(
+        passages.split(hit.passage, _SNIPPET_BYTES),
+        key=lambda part: len(wanted.intersection(words.terms(words.split(part)))),
+    )
+    return _marked(hit.entry, text, not hit.entry.content.startswith(text), not hit.entry.content.endswith(text))
+
+
+def _marked(entry: Entry, text: str, cut_before: bool, cut_after: bool) -> Entry:
+    return entry.replace(content="… " * cut_before + text.strip() + " …" * cut_after)

@@ -1,0 +1,159 @@
+from datetime import UTC, datetime, timedelta, timezone
+
+import pytest
+
+from crux_memory import CruxError, InvalidInput, episodes, facts
+from crux_memory.recall import dates, signals, weights
+
+log = episodes()
+FILLER = "The committee reviewed the quarterly figures and adjourned. "
+
+
+@pytest.fixture
+def ann(compose):
+    return compose(log, tokenizer="bytes").scope(user="ann")
+
+
+def found(scope, query, block=log, **options):
+    return [hit.entry.content for hit in block.recall(scope, query, **options)]
+
+
+def talk(scope, *lines, **fields):
+    turns = [dict(zip(("name", "content"), line.split(": "), strict=True)) for line in lines]
+    log.record_many(scope, [turn | {"role": "user"} | fields for turn in turns])
+
+
+def test_every_signal_has_weights_that_are_never_negative():
+    assert list(weights.WITH_VECTORS) == [signal.__name__ for signal in signals.ALL]
+    assert list(weights.WORDS_ONLY) == [name for name in weights.WITH_VECTORS if "meaning" not in name]
+    assert min(map(min, [*weights.WORDS_ONLY.values(), *weights.WITH_VECTORS.values()])) >= 0
+
+
+def test_an_answer_is_found_through_its_question(ann):
+    talk(ann, "Ben: Nice weather", "Ann: Lovely", at="2026-01-01")
+    talk(ann, "Ben: What is your favourite dessert?", "Ann: Tiramisu, by far", at="2026-02-01")
+    best = log.recall(ann, "What is Ann's favourite dessert?")[0]
+    assert best.entry.content == "Tiramisu, by far"
+    assert {"answers_words", "speaker"} <= best.reasons.keys()
+    assert sum(best.reasons.values()) == pytest.approx(best.score)
+
+
+@pytest.mark.parametrize("fields", [{}, {"role": "user"}])
+def test_notes_borrow_nothing_from_their_neighbours(ann, fields):
+    log.record_many(ann, [{"content": text} | fields for text in ("Favourite dessert?", "Parked on level 3")])
+    assert found(ann, "What is my favourite dessert?") == ["Favourite dessert?"]
+
+
+def test_context_stays_within_a_thread_and_a_sitting(compose, ann):
+    talk(ann, "Ben: What dessert?", at="2026-01-01T10:00Z")
+    talk(compose(log).scope(user="ann", thread="other"), "Ann: Another thread", at="2026-01-01T10:01Z")
+    talk(ann, "Ann: Hours later", at="2026-01-01T15:00Z")
+    assert found(ann, "Which dessert?") == ["What dessert?"]
+
+
+def test_a_named_speaker_is_preferred_and_not_required(ann):
+    for day, line in enumerate(["Ann: I went hiking", "Ben: I went hiking too", "张伟明: 我去爬山了"], 1):
+        talk(ann, line, at=f"2026-01-0{day}")
+    assert found(ann, "Where did Ann go hiking?") == ["I went hiking", "I went hiking too"]
+    assert found(ann, "What did Ben say?") == ["I went hiking too"]
+    assert found(ann, "张伟明呢") == ["我去爬山了"]
+
+
+@pytest.mark.parametrize("query", ["beagle", "What about the beagle?", "Hi. Me again. Sorry. What about the beagle?"])
+def test_the_one_turn_with_a_rare_word_beats_its_neighbours(ann, query):
+    lines = ["Good morning", "Hello", "Any ideas for me", "A beagle would suit a family", "Thanks a lot", "Welcome"]
+    log.record_many(ann, [{"content": text, "role": ["user", "assistant"][n % 2]} for n, text in enumerate(lines)])
+    assert lines[3] in found(ann, query, limit=1 if query == "beagle" else 2)
+
+
+def test_the_newer_of_two_equal_matches_wins_but_not_over_a_better_one(ann):
+    for text, at in [("Meeting room B", "2026-03-01"), ("Meeting room A", "2020-01-01"), ("Meeting", "2026-03-10")]:
+        log.record(ann, text.replace(" A", " C"), at=at)
+    assert found(ann, "meeting room") == ["Meeting room B", "Meeting room C", "Meeting"]
+
+
+def test_dates_in_the_query(ann):
+    for day in ("2024-05-08", "2025-05-08", "2026-03-04", "2026-03-10", "2026-03-11"):
+        log.record(ann, "Went running, unlike last week", id=day, at=f"{day}T09:00Z")
+
+    def first(query, **options):
+        return log.recall(ann, query, **options)[0].entry.id
+
+    assert first("running last week") == "2026-03-04"
+    assert first("What happened yesterday?") == "2026-03-10"
+    assert first("running on 8 May") == "2025-05-08"
+    assert first("running in May 2024") == first("yesterday", now="2024-05-09T12:00Z") == "2024-05-08"
+    assert first("yesterday", now=datetime(2026, 3, 12, 1, tzinfo=timezone(timedelta(hours=9)))) == "2026-03-11"
+
+
+NOW = datetime(2026, 3, 11, 12, tzinfo=UTC)  # a Wednesday
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "days"),
+    [
+        ("on 2025-05-08", "2025-05-08", 1),
+        ("the 8th of may, 2023", "2023-05-08", 1),
+        ("on sept. 3", "2025-09-03", 1),
+        ("march 3rd", "2026-03-03", 1),
+        ("in june", "2025-06-01", 30),
+        ("during 2024", "2024-01-01", 366),
+        ("last week", "2026-03-02", 7),
+        ("last weekend", "2026-03-07", 2),
+        ("last month", "2026-02-01", 28),
+        ("in the last 3 days", "2026-03-08", 4),
+        ("two weeks ago", "2026-02-23", 7),
+        ("last wednesday", "2026-03-04", 1),
+        ("the day before yesterday", "2026-03-09", 1),
+        ("what did i eat today", "2026-03-11", 1),
+        ("2025年5月8日", "2025-05-08", 1),
+        ("我上个月买了什么", "2026-02-01", 28),
+        ("三天前", "2026-03-08", 1),
+    ],
+)
+def test_periods(text, start, days):
+    (period,) = dates.periods(text, NOW, NOW)
+    assert (str(period.start.date()), (period.end - period.start).days) == (start, days)
+
+
+@pytest.mark.parametrize(
+    "text", ["may i ask", "order 2024", "31 february", "what should i cook today", "my last day of work"]
+)
+def test_what_is_no_period(text):
+    assert dates.periods(text, NOW, NOW) == []
+
+
+def test_a_long_entry_is_found_and_shown_by_its_best_passage(ann):
+    document = f"{FILLER * 300}The boiler code is 4417. {FILLER * 300}"
+    log.record_many(ann, [document, "The boiler is old", *(f"Note {n}" for n in range(20))])
+    best = log.recall(ann, "boiler code")[0]
+    assert best.entry.content == document and "4417" in best.passage and len(best.passage) <= 800
+    for budget, longest in ((2000, 810), (400, 210)):
+        prompt = ann.render("boiler code", budget=budget)
+        shown = max((entry.content for entry in prompt.sections[0].entries), key=len)
+        assert "4417" in shown and shown[0] == shown[-1] == "…" and longest / 2 < len(shown) < longest
+        assert "The boiler is old" in prompt.text
+    assert document.strip() in ann.render("boiler code", budget=50_000).text
+
+
+def test_min_score(ann):
+    log.record_many(ann, ["green tea with lemon", "green door", "coffee"])
+    strong, weak = log.recall(ann, "green tea with lemon")
+    assert log.recall(ann, "green bicycle tyre pressure")[0].score < strong.score / 3
+    bar = (strong.score + weak.score) / 2
+    assert found(ann, "green tea with lemon", min_score=bar) == ["green tea with lemon"]
+    assert found(ann, "zebra", episodes(min_score=bar)) == []
+    assert len(found(ann, "", episodes(min_score=bar))) == 3
+    with pytest.raises(InvalidInput):
+        log.recall(ann, "tea", min_score="high")
+
+
+def test_rerank_reorders_the_best_candidates(ann):
+    async def by_length(query, texts):
+        return map(len, texts)
+
+    known = facts(rerank=by_length)
+    known.record_many(ann, ["tea", "tea for two", "tea with a good deal of milk", "a long line about coffee and cake"])
+    assert [(hit.score, hit.reasons) for hit in known.recall(ann, "tea", limit=1)] == [(28, {"rerank": 28})]
+    with pytest.raises(CruxError, match="each of the 3"):
+        facts(rerank=lambda query, texts: [1]).recall(ann, "tea")
