@@ -5,9 +5,12 @@ import re
 import struct
 import zlib
 
+import msgspec
+
 from crux_memory import passages
 from crux_memory.entries import Entry
 from crux_memory.recall import words
+from crux_memory.stores import Record, codec
 
 #: Stored analyses of any other version are made again when they are loaded.
 VERSION = 1
@@ -47,6 +50,11 @@ def analyse(entry: Entry) -> bytes:
     speaker, thread = _speaker(entry.name, entry.role), zlib.crc32((entry.thread or "").encode())
     header = HEADER.pack(VERSION, len(parts), len(entry.content), speaker, thread, *_traits(entry, parts[0]))
     return header + struct.pack(f"<{len(postings)}Q", *postings)
+
+
+def renewed(record: Record, kind: type[Entry]) -> Record:
+    """A record analysed afresh, and without its vectors, which may have been for other passages."""
+    return msgspec.structs.replace(record, terms=analyse(codec.decode(record.body, kind).entry), vectors=b"")
 
 
 @functools.lru_cache(1024)

@@ -1,6 +1,7 @@
 """Warm indexes: one per partition, caught up before each read, in a cache bounded by bytes."""
 
 import contextlib
+import itertools
 import threading
 import weakref
 from collections import OrderedDict
@@ -8,7 +9,7 @@ from collections.abc import Iterator
 
 from crux_memory.entries import Entry
 from crux_memory.recall.index import Index
-from crux_memory.stores import Partition, Store
+from crux_memory.stores import Partition, Store, protocol
 from crux_memory.stores.transaction import Transaction
 from crux_memory.twins import after_fork
 
@@ -28,15 +29,19 @@ class _Slot:
         index, self.index = self.index, None  # if this fails halfway, the next read starts again
         if index is None or index.removed > index.count + 256 or index.vectors.displaced:
             index, self.cursor = None, 0
-        changes = store.changes(partition, self.cursor)
-        if index is None or changes.restart:
-            index = Index(kind)
-        if changes.removed:
-            index.remove(changes.removed)
-        if changes.records:
-            index.add(changes.records)
-        self.index, self.cursor = index, changes.cursor
-        return index
+        while True:
+            changes = store.changes(partition, self.cursor)
+            if index is None or changes.restart:
+                index = Index(kind, changes.size)
+            if changes.removed:
+                index.remove(changes.removed)
+            self.cursor, records, count = changes.cursor, iter(changes.records), 0
+            while page := list(itertools.islice(records, protocol.PAGE)):
+                index.add(page)
+                count += len(page)
+            if count < protocol.PAGE:
+                self.index = index
+                return index
 
 
 class _Cache:

@@ -39,7 +39,7 @@ def best(index: Index, rows: Ints, scores: NDArray[Any], count: int) -> Ints:
     chosen = (scores >= np.partition(scores, -count)[-count]).nonzero()[0]
     if len(chosen) > count:
         chosen = chosen[ordered(index, rows[chosen], scores[chosen])[:count]]
-    return chosen
+    return chosen  # type: ignore[no-any-return]
 
 
 def highest(index: Index, pool: Mask, values: NDArray[Any], count: int) -> Ints:
@@ -110,7 +110,7 @@ class Candidates:
 
     @_lazy
     def follows_question(self) -> Mask:
-        return self.index.traits[self.around[REACH - 1], analysis.ASKS] > 0
+        return self.index.traits[self.around[REACH - 1], analysis.ASKS] > 0  # type: ignore[no-any-return]
 
     @_lazy
     def best_words(self) -> float:
@@ -149,6 +149,6 @@ class Candidates:
         return self.vectors.standing(self.vectors.by_entry[self.rows])
 
     def best_in_sitting(self, values: Floats) -> Floats:
-        best = np.zeros(len(self.index.alive))
+        best = np.zeros(len(self.index.alive), values.dtype)
         np.maximum.at(best, self.sitting, values)
         return best[self.sitting]

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from crux_memory.entries import Entry
+from crux_memory.filters import Mask
 from crux_memory.recall import analysis
 from crux_memory.recall.conversation import NOTE, Conversation
 from crux_memory.recall.fields import Fields
@@ -33,21 +35,23 @@ class Index:
     first_passage: Ints
     passages: Ints
     length: Ints  # in terms
+    alive: Mask
+    traits: NDArray[np.uint8]
     # A value for each passage.
     owner: Ints
     passage_length: Ints
 
-    def __init__(self, kind: type[Entry]) -> None:
+    def __init__(self, kind: type[Entry], expected: int = 0) -> None:
         self.kind = kind
         self.bodies: list[bytes] = [b""]
-        self.postings, self.fields, self.vectors = Postings(), Fields(self.bodies), Vectors()
+        self.postings, self.fields, self.vectors = Postings(), Fields(self.bodies), Vectors(expected)
         # These describe the living rows alone.
         self.count = self.total_passages = self.total_length = self.turns = self.turn_characters = 0
         self.speakers = Counter[int]()  # turns by speaker; one with no name goes by role
         self.newest = -(1 << 62)
         self._body_bytes = 0
-        self._rows = Table(np.zeros((1, 9), np.int64), "F")
-        self._passages = Table(np.zeros((1, 2), np.int64), "F")
+        self._rows = Table(np.zeros((1, 9), np.int64), "F", expected)
+        self._passages = Table(np.zeros((1, 2), np.int64), "F", expected)
         self._traits = Table(np.zeros((1, 8), np.uint8))
         self._alive = Table(np.zeros(1, bool))
         self._conversation: Conversation | None = None
@@ -101,7 +105,10 @@ class Index:
         self._conversation = None
 
     def add(self, records: Sequence[Record]) -> None:
-        blobs = [record.terms if record.terms[:2] == _CURRENT else self._analyse(record) for record in records]
+        records = [
+            record if record.terms[:2] == _CURRENT else analysis.renewed(record, self.kind) for record in records
+        ]
+        blobs = [record.terms for record in records]
         size = _HEADER.itemsize
         header = np.frombuffer(b"".join([blob[:size] for blob in blobs]), _HEADER)
         _, passages, characters, speaker, thread, traits = (header[name] for name in _HEADER.names or ())
@@ -119,7 +126,7 @@ class Index:
 
         self._traits.extend(len(records))[:] = traits
         self._alive.extend(len(records))[:] = True
-        self.vectors.add([record.vectors if record.terms[:2] == _CURRENT else b"" for record in records], new[:, 6])
+        self.vectors.add([record.vectors for record in records], new[:, 6])
         self.bodies += [record.body for record in records]
         self._body_bytes += sum(map(len, self.bodies[first_row:])) + 41 * len(records)
         self.newest = max(self.newest, int(new[:, 1].max()))
@@ -128,9 +135,6 @@ class Index:
         linked = self._conversation if len(new) <= _FEW else None
         if not linked or not all(linked.append(row[5], row[1], row[2], row[7]) for row in new.tolist()):
             self._conversation = None
-
-    def _analyse(self, record: Record) -> bytes:
-        return analysis.analyse(codec.decode(record.body, self.kind).entry)
 
     def _add_passages(self, blobs: list[bytes], first_row: int, starts: Ints, counts: Ints) -> Ints:
         """Index the postings of new rows, and return the length of each of their passages."""

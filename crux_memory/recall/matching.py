@@ -17,7 +17,7 @@ _NOTHING = np.empty(0, np.int64)
 
 def rarity(holders: NDArray[Any], total: int) -> Floats:
     """BM25's inverse document frequency."""
-    return np.log((total + 1) / (holders + 0.5))
+    return np.log((total + 1) / (holders + 0.5))  # type: ignore[no-any-return]
 
 
 def saturated(counts: NDArray[Any], lengths: NDArray[Any], mean_length: float, b: float = 0.75) -> Floats:

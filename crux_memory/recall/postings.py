@@ -19,19 +19,26 @@ class Postings:
 
     def __init__(self) -> None:
         self._settled = self._recent = np.empty(0, np.uint64)
+        self._unsorted: list[Packed] = []
 
     @property
     def nbytes(self) -> int:
-        return self._settled.nbytes + self._recent.nbytes
+        return sum(run.nbytes for run in (self._settled, self._recent, *self._unsorted))
 
     def add(self, postings: Packed) -> None:
-        postings.sort()
-        self._recent = _merge(self._recent, postings)
+        self._unsorted.append(postings)
+
+    def _sort(self) -> None:
+        new, self._unsorted = np.concatenate(self._unsorted), []
+        new.sort()
+        self._recent = _merge(self._recent, new)
         if len(self._recent) > _RECENT_POSTINGS + len(self._settled) // 256:
             self._settled, self._recent = _merge(self._settled, self._recent), np.empty(0, np.uint64)
 
     def find(self, terms: list[int]) -> tuple[Ints, Ints, Ints]:
         """For each posting of `terms`: its term's position in that list, its passage, and its count."""
+        if self._unsorted:
+            self._sort()
         bounds = np.array([(term << 32, term << 32 | 0xFFFFFFFF) for term in terms], np.uint64)
         runs = [run for run in (self._settled, self._recent) if len(run)] or [self._recent]
         found = [run[start:end] for run in runs for start, end in run.searchsorted(bounds).tolist()]

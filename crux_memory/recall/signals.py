@@ -1,5 +1,8 @@
 """The signals that a score is made of. Each gives every candidate a value near 0 to 1, or None if it does not apply."""
 
+# NumPy's stubs give Any for indexing and arithmetic, which is all that happens here.
+# mypy: warn-return-any=False
+
 import math
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +22,7 @@ _NEARNESS = np.array([0.6, 0.7, 1, 0.5, 0.4], np.float32)[:, None, None]
 
 
 def _scaled(values: NDArray[Any]) -> NDArray[Any]:
-    return values / (values.max() or 1)  # type: ignore[no-any-return]
+    return values / (values.max() or 1)
 
 
 def words(found: Candidates) -> Values:
@@ -31,7 +34,7 @@ def nearby_words(found: Candidates) -> Values:
     """How much of the query the entry covers, with help from the turns beside it."""
     present = np.minimum(found.counts_around[REACH - 2 : REACH + 3], 1) * _NEARNESS
     covered = np.einsum("ct,t->c", present.max(0), found.words.rarity)
-    return covered / math.sqrt(2 * found.words.ideal * (covered.max() or 1))  # type: ignore[no-any-return]
+    return covered / math.sqrt(2 * found.words.ideal * (covered.max() or 1))
 
 
 def exchange_words(found: Candidates) -> Values:

@@ -12,16 +12,16 @@ Floats = NDArray[np.floating[Any]]
 class Table:
     """Appends along the first axis into spare capacity. `rows` is a view of the part in use."""
 
-    def __init__(self, empty: NDArray[Any], order: Any = "C") -> None:
-        self.rows = self._buffer = empty
-        self._order = order
+    def __init__(self, first: NDArray[Any], order: Any = "C", expected: int = 0) -> None:
+        self.rows = self._buffer = first
+        self._order, self._expected = order, expected
 
     def extend(self, count: int) -> NDArray[Any]:
         """Add `count` rows, and return them to be filled in."""
         start, end = len(self.rows), len(self.rows) + count
         if end > len(self._buffer):
-            shape = (end + end // 8 + 16, *self.rows.shape[1:])
-            self._buffer = np.empty(shape, self.rows.dtype, self._order)
+            capacity = max(end, self._expected) * 9 // 8 + 16 if end <= self._expected + 1 else end * 3 // 2
+            self._buffer = np.empty((capacity, *self.rows.shape[1:]), self.rows.dtype, self._order)
             self._buffer[:start] = self.rows
         self.rows = self._buffer[:end]
         return self.rows[start:]

@@ -3,15 +3,12 @@
 import contextlib
 from collections.abc import Iterable, Sequence
 
-import msgspec
-import numpy as np
-
 from crux_memory.entries import Entry
 from crux_memory.errors import Conflict
-from crux_memory.recall.analysis import analyse
+from crux_memory.recall.analysis import renewed
 from crux_memory.recall.embedding import BATCH, Embedder
 from crux_memory.recall.index import Index
-from crux_memory.stores import Expected, Partition, Record, Store, Write, codec
+from crux_memory.stores import Expected, Partition, Store, Write, codec
 
 
 def stamp_for(store: Store, partition: Partition, embedder: Embedder) -> int:
@@ -25,14 +22,14 @@ def chores(index: Index, embedder: Embedder) -> tuple[list[str], list[str]]:
     samples: list[str] = []
     missing: list[str] = []
     for stamp in index.vectors.stamps - embedder.trusted:
-        rows = np.unique(index.owner[index.vectors.stamped(stamp)])
+        rows = index.owner[index.vectors.stamped(stamp)]
         rows = rows[index.alive[rows]]
         if not len(rows):
             index.vectors.stamps.remove(stamp)
         elif stamp:
             samples.append(_id(index, rows[index.length[rows].argmax()]))
         else:
-            missing = [_id(index, row) for row in rows.tolist()]
+            missing = [_id(index, row) for row in dict.fromkeys(rows.tolist())]
     return samples, missing
 
 
@@ -49,15 +46,11 @@ def rebuild(
         while True:
             with contextlib.suppress(Conflict):  # one was changed or removed meanwhile, and must stay so
                 stored = filter(None, (store.get(partition, id) for id in ids[start : start + BATCH]))
-                if records := [_analysed(record, kind) for record in stored]:
+                if records := [renewed(record, kind) for record in stored]:
                     embedder.fill(records, stamp, known)
                     versions: Expected = {(partition, record.key): record.version for record in records}
                     store.commit([Write(partition, {record.key: record for record in records})], versions)
                 break
-
-
-def _analysed(record: Record, kind: type[Entry]) -> Record:
-    return msgspec.structs.replace(record, terms=analyse(codec.decode(record.body, kind).entry))
 
 
 def _with_progress(steps: range, description: str) -> Iterable[int]:

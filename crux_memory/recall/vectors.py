@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from crux_memory.recall.table import Floats, Ints, Table
 
 _PREFIX_BYTES = 8
+_CACHED_BYTES = 8 << 20  # one kernel is faster on what fits in a processor's cache, and the other beyond
 
 
 @functools.cache
@@ -34,16 +35,18 @@ def unpack(blob: bytes, passages: int) -> NDArray[Any]:
 def cosines(query: NDArray[Any], values: NDArray[np.int8], scales: Floats) -> Floats:
     import numkong  # it takes a while to load, and is needed only with an embedder
 
-    dots = np.asarray(numkong.cdist(query["values"], values, "dot", out_dtype="float32"))[0]
-    dots *= scales
-    dots *= query["scale"]
-    return dots  # type: ignore[no-any-return]
+    if values.size < _CACHED_BYTES:
+        dots = np.asarray(numkong.dots_packed(values, numkong.dots_pack(query["values"], dtype="int8")))
+    else:
+        dots = np.asarray(numkong.cdist(query["values"], values, "dot", out_dtype="float32"))
+    return np.multiply(dots.ravel(), scales * query["scale"], dtype=np.float32)  # type: ignore[no-any-return]
 
 
 class Vectors:
     """An index's vectors, one per passage. A stamp of 0 marks a missing one."""
 
-    def __init__(self) -> None:
+    def __init__(self, expected: int) -> None:
+        self._expected = expected
         self._stamps = Table(np.zeros(1, np.uint32))
         self._scales = Table(np.zeros(1, np.float32))
         self._values = Table(np.zeros((1, 0), np.int8))
@@ -79,7 +82,9 @@ class Vectors:
                 continue
             if width - _PREFIX_BYTES != self.dimensions:
                 self.displaced = self.dimensions > 0
-                self._values = Table(np.zeros((len(self._stamps.rows), width - _PREFIX_BYTES), np.int8))
+                self._values = Table(
+                    np.zeros((len(self._stamps.rows), width - _PREFIX_BYTES), np.int8), "C", self._expected
+                )
                 values = self._values.rows[-count:]
             joined = b"".join(blobs if here.all() else [blobs[at] for at in np.flatnonzero(here).tolist()])
             packed = np.frombuffer(joined, _layout(self.dimensions))

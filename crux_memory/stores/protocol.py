@@ -7,6 +7,9 @@ import msgspec
 
 #: A store keeps at least this many removals per partition for `changes` to report.
 REMOVALS_KEPT = 10_000
+#: `changes` may read the records past this many lazily, and so miss ones that are removed or replaced meanwhile.
+#: Whoever gets this many asks again.
+PAGE = 2048
 
 
 class Partition(NamedTuple):
@@ -61,8 +64,9 @@ class Changes(NamedTuple):
 
     cursor: int
     restart: bool
-    records: Sequence[Record] = ()  # in version order
+    records: Iterable[Record] = ()  # in version order
     removed: Sequence[int] = ()  # the versions of records that were deleted or replaced
+    size: int = 0  # about how many records there are, if that is known
 
 
 @runtime_checkable

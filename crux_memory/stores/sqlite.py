@@ -3,7 +3,7 @@
 import itertools
 import os
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from crux_memory.errors import Conflict, InvalidInput, StoreError
@@ -64,19 +64,24 @@ class SQLiteStore(Store):
 
     def changes(self, partition: Partition, cursor: int) -> Changes:
         with self._reader as db:
-            query = f"SELECT floor, head FROM partitions WHERE {_IS_PARTITION}"
             if cursor and _version(db, partition, None) == cursor:  # the usual case needs no snapshot
                 return Changes(cursor, False)
             db.execute("BEGIN")
-            floor, head = db.execute(query, partition).fetchone() or (0, 0)
-            restart = not 0 < floor <= cursor <= head
-            span = (head >> _COUNTER_BITS << _COUNTER_BITS if restart else cursor, head)
-            rows = db.execute(f"SELECT {_FIELDS} FROM records WHERE version > ? AND version <= ?", span)
-            records = list(itertools.starmap(Record, rows))
-            if restart:
-                return Changes(head, True, records)
-            removed = db.execute("SELECT removed FROM removals WHERE version > ? AND version <= ?", span)
-            return Changes(head, False, records, [version for (version,) in removed])
+            query = f"SELECT floor, head, size FROM partitions WHERE {_IS_PARTITION}"
+            floor, head, size = db.execute(query, partition).fetchone() or (0, 0, 0)
+            if not 0 < floor <= cursor <= head:
+                first = _page(db, head >> _COUNTER_BITS << _COUNTER_BITS, head)
+                return Changes(head, True, self._pages(first, head), size=size)
+            removed = db.execute("SELECT removed FROM removals WHERE version > ? AND version <= ?", (cursor, head))
+            return Changes(head, False, self._pages(_page(db, cursor, head), head), [row[0] for row in removed])
+
+    def _pages(self, page: list[Record], head: int) -> Iterator[Record]:
+        """Reading a page at a time keeps memory low, and holds no read open while the caller works."""
+        yield from page
+        while len(page) == protocol.PAGE:
+            with self._reader as db:
+                page = _page(db, page[-1].version, head)
+            yield from page
 
     def commit(self, writes: Iterable[Write | Drop], expected: Expected) -> None:
         with self._writer as db:
@@ -118,6 +123,11 @@ class SQLiteStore(Store):
     def close(self) -> None:
         self._reader.close()
         self._writer.close()
+
+
+def _page(db: sqlite3.Connection, after: int, head: int) -> list[Record]:
+    query = f"SELECT {_FIELDS} FROM records WHERE version > ? AND version <= ? ORDER BY version LIMIT ?"
+    return list(itertools.starmap(Record, db.execute(query, (after, head, protocol.PAGE))))
 
 
 def _version(db: sqlite3.Connection, partition: Partition, key: str | None) -> int:

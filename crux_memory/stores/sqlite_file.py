@@ -119,6 +119,7 @@ def prepare(writer: Connection) -> None:
             _format(db, path)
     with writer as db:
         current = _format(db, path) == len(MIGRATIONS)
+        db.execute("PRAGMA page_size = 2048")  # a write syncs four pages, so small ones help; only a new file changes
         if not keep_trying(lambda: _enter_wal_mode(db), BUSY_SECONDS):
             raise StoreError(f"cannot put {path} in WAL mode; it must be on a local disk and not locked")
         if not current:

@@ -154,6 +154,7 @@ steps = st.tuples(
 @given(st.lists(steps, min_size=5, max_size=40))
 def test_a_warm_index_answers_as_a_cold_one(tmp_path_factory, monkeypatch, history):
     monkeypatch.setattr(protocol, "REMOVALS_KEPT", 2)
+    monkeypatch.setattr(protocol, "PAGE", 4)
     path, known, ticks = tmp_path_factory.mktemp("warm") / "m.db", facts(), itertools.count()
     hybrid = episodes(embed=lambda texts: [[text.count(letter) for letter in "abehkt成"] for text in texts])
     handles = [SQLiteStore(path), SQLiteStore(path)]
