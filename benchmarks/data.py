@@ -18,6 +18,14 @@ def items(history):
     return [turn | {"id": str(position)} for position, turn in enumerate(history["turns"])]
 
 
+def named(history):
+    """The turns as notes with the speaker's name in the text, which is how a plain search does best."""
+    texts = (": ".join(filter(None, [turn.get("name"), turn["content"]])) for turn in history["turns"])
+    return history | {
+        "turns": [{"content": text, "at": turn["at"]} for text, turn in zip(texts, history["turns"], strict=True)]
+    }
+
+
 def tasks(folder):
     """(data set, history) for each history, and again with the look-up questions that were written for it."""
     lookups = json.loads(Path(__file__).with_name("lookups.json").read_text("utf-8"))

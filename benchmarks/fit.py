@@ -39,10 +39,7 @@ def variants(name, history):
     def reworded(change, share=1.0):
         return [asked | {"question": change(asked["question"])} for asked in questions if rng.random() < share]
 
-    notes = [
-        {"content": ": ".join(filter(None, [turn.get("name"), turn["content"]])), "at": turn["at"]} for turn in turns
-    ]
-    yield history | {"turns": notes}
+    yield data.named(history)
     bare = reworded(lambda text: " ".join(word for word in words.split(text) if not words.has_stop_word([word])), 0.5)
     greeted = reworded(lambda text: f"Hello again. I'm back. Quick one. {text}", 0.25)
     yield history | {"questions": bare + greeted + list(rare_word_searches(turns, rng))}

@@ -121,7 +121,7 @@ class Mem0:
             self.write(item)
 
     def write(self, item):
-        message = {"role": item["role"], "name": item.get("name"), "content": item["content"]}
+        message = {"role": "user", "content": item["content"]}
         self.memory.add(
             [message], user_id="one", metadata={"position": item["id"], **item.get("metadata", {})}, infer=False
         )

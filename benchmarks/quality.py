@@ -93,10 +93,10 @@ def main(folder, *flags):
                     score(f"… in a 1,000-token prompt, {label}", name, history, ours(history, embedder, 1000))
             score(f"… not cross-validated, {label}", name, history, ours(history, embedder))
     for name, history in tasks:
-        score("plain BM25", name, history, plain_bm25(history))
-        score("plain vector search, MiniLM", name, history, plain_vectors(history, embed))
+        score("plain BM25", name, history, plain_bm25(data.named(history)))
+        score("plain vector search, MiniLM", name, history, plain_vectors(data.named(history), embed))
         if "--mem0" in flags:
-            score("mem0, MiniLM", name, history, with_mem0(history, embed))
+            score("mem0, MiniLM", name, history, with_mem0(data.named(history), embed))
     embed.save()
     names = list(dict.fromkeys(name for name, _ in tasks))
     print(f"| | {' | '.join(names)} |\n{'|---' * (1 + len(names))}|")

@@ -16,7 +16,7 @@ import numpy as np
 import peers
 from corpus import Corpus, heading, medians, row, timed
 
-from crux_memory import episodes, facts, local_embedder, memory, working_state
+from crux_memory import episodes, facts, local_embedder, memory, recent_messages, working_state
 
 # The largest size that each peer loads in a few minutes.
 PEERS = {peers.Chroma: 100_000, peers.LangGraph: 10_000, peers.Mem0: 600}
@@ -50,6 +50,7 @@ def at_size(corpus, size, scratch):
         exactness(corpus, systems["vectors"], items)
     if size == 600:
         rendering(corpus, systems["Chroma"], scratch)
+        chatting(corpus, f"{scratch}/chatting")
     for mode in ("words", "vectors"):
         system, after, warm = systems[mode], [], []
         for item, query in zip(extra, corpus.queries, strict=True):
@@ -96,6 +97,34 @@ def rendering(corpus, chroma, scratch):
     times = medians(actions | {"Chroma": chroma.recall}, corpus.queries * 2)
     for budget in actions:
         row(f"three-block render at 600, {budget:,} tokens", times[budget], times["Chroma"], "Chroma's query", "≤ 1.5")
+
+
+def chatting(corpus, scratch):
+    """What memory adds to a turn, with a model that answers at once."""
+    chroma, replies = peers.Chroma(scratch, corpus.embed), [item["content"] for item in corpus.items[600:800]]
+    chroma.load(corpus.items[:600])
+    actions = {}
+    for mode, embed in (("words", None), ("vectors", corpus.embed)):
+        known, log = facts(embed=embed), episodes(embed=embed)
+        scope = memory(
+            mode, store=f"{scratch}/chat.db", namespace="one", blocks=[known, recent_messages(), log]
+        ).scope()
+        known.record_many(scope, replies[:30])
+        log.record_many(scope, corpus.items[:600])
+        actions[mode] = lambda n, s=scope: s.chat(
+            lambda _: replies[n], [{"role": "user", "content": corpus.queries[n]}]
+        )
+
+    def add_and_query(n):
+        chroma.recall(corpus.queries[n])
+        chroma.load(
+            [{"id": f"{n} {text}", "content": text, "metadata": {"n": n}} for text in (corpus.queries[n], replies[n])]
+        )
+
+    times = medians(actions | {"Chroma": add_and_query}, range(len(replies)))
+    for mode in actions:
+        row(f"a three-block chat turn at 600, {mode}", times[mode], times["Chroma"], "Chroma's add and query", "≤ 0.5")
+    chroma.close()
 
 
 def writing(corpus, items, scratch):

@@ -1,39 +1,70 @@
 """Memory for LLM apps."""
 
-from crux_memory.blocks import BaseBlock, Block, Fact
+from crux_memory.blocks import BaseBlock, Block, Fact, Proposal
 from crux_memory.blocks import Episodes as episodes
 from crux_memory.blocks import Facts as facts
+from crux_memory.blocks import Procedures as procedures
+from crux_memory.blocks import RecentMessages as recent_messages
+from crux_memory.blocks import Reflections as reflections
 from crux_memory.blocks import WorkingState as working_state
 from crux_memory.composer import Memory, memory
 from crux_memory.entries import Entry, EntryFields, Hit
-from crux_memory.errors import Conflict, CruxError, EmbeddingError, InvalidInput, NotFound, StoreError
+from crux_memory.errors import (
+    Conflict,
+    CruxError,
+    Declined,
+    EmbeddingError,
+    ExtractionError,
+    InvalidInput,
+    NotFound,
+    StoreError,
+)
 from crux_memory.events import Event
+from crux_memory.extraction import llm_extractor
+from crux_memory.messages import Message
+from crux_memory.policy import Policy, redact_secrets
 from crux_memory.recall.embedders import local_embedder, openai_embedder
+from crux_memory.recall.selection import RecallOptions
 from crux_memory.renderers import Prompt, Section
 from crux_memory.scope import Scope
+from crux_memory.tools import Tool
+from crux_memory.turns import Turn
 
 __all__ = [
     "BaseBlock",
     "Block",
     "Conflict",
     "CruxError",
+    "Declined",
     "EmbeddingError",
     "Entry",
     "EntryFields",
     "Event",
+    "ExtractionError",
     "Fact",
     "Hit",
     "InvalidInput",
     "Memory",
+    "Message",
     "NotFound",
+    "Policy",
     "Prompt",
+    "Proposal",
+    "RecallOptions",
     "Scope",
     "Section",
     "StoreError",
+    "Tool",
+    "Turn",
     "episodes",
     "facts",
+    "llm_extractor",
     "local_embedder",
     "memory",
     "openai_embedder",
+    "procedures",
+    "recent_messages",
+    "redact_secrets",
+    "reflections",
     "working_state",
 ]

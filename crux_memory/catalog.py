@@ -18,7 +18,10 @@ KIND = "settings"
 #: The names are part of the stored format.
 _TYPES: dict[str, type[BaseBlock]] = {
     "episodes": blocks.Episodes,
+    "procedures": blocks.Procedures,
     "facts": blocks.Facts,
+    "recent_messages": blocks.RecentMessages,
+    "reflections": blocks.Reflections,
     "working_state": blocks.WorkingState,
 }
 
@@ -37,6 +40,7 @@ class Settings(msgspec.Struct):
     budget: int
     renderer: str
     tokenizer: str | None
+    policy: bool
 
 
 def describe(block: BaseBlock) -> BlockSettings:
@@ -89,7 +93,8 @@ def check_writable(store: Store, memory: str, block: BaseBlock) -> None:
     """Refuse a writer that lacks code which the app applies to its own writes."""
     settings = load(store, memory)
     stored = settings.blocks.get(block.id) if settings else None
-    if missing := [code for code in (stored.code if stored else []) if code not in _code_of(block)]:
+    missing = [code for code in (stored.code if stored else []) if code not in _code_of(block)]
+    if missing := missing + ["policy"] * bool(settings and settings.policy):
         raise InvalidInput(
             f"the app that owns {memory!r} writes {block.id!r} through its {' and '.join(missing)},"
             " which this writer lacks; write through the app's own memory()"

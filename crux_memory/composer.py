@@ -1,19 +1,25 @@
 """`memory()`: blocks over a store, with a namespace for each user."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from crux_memory import catalog, namespaces
+from crux_memory.background import Background
 from crux_memory.blocks import BaseBlock, Block
+from crux_memory.blocks.base import one_of
+from crux_memory.blocks.facts import WAITING
 from crux_memory.errors import InvalidInput
 from crux_memory.events import Subscriber
+from crux_memory.ledger import Setup
 from crux_memory.namespaces import NamespaceRule
+from crux_memory.policy import NO_POLICY, Policy
 from crux_memory.recall import cache
 from crux_memory.renderers import formats
 from crux_memory.renderers.formats import RendererChoice
 from crux_memory.renderers.tokens import TokenizerChoice, check_tokenizer
-from crux_memory.scope import Scope, Setup
+from crux_memory.scope import Scope
 from crux_memory.stores import Store, StoreLike, open_store
 from crux_memory.times import Clock, system_clock
 from crux_memory.twins import twin
@@ -84,10 +90,26 @@ class Memory:
         subscribers.append(callback)
         return lambda: subscribers.remove(callback) if callback in subscribers else None
 
+    def flush(self) -> None:
+        """Wait for deferred work and raise what failed. If nothing did, finish what a failure or a crash left."""
+        background = self._setup.background or Background()
+        background.wait()
+        blocks = {block.id: block for block in self.blocks}
+        for partition, summary in self.store.partitions(self.id).items():
+            if partition.kind == WAITING and summary.size and (block := blocks.get(partition.block)):
+                scope = Scope(self.store, self.id, partition.namespace, setup=self._setup)
+                background.submit(scope.namespace, functools.partial(block.catch_up, scope))
+        background.wait()
+
     def close(self) -> None:
-        cache.discard(self.store, self.id)
-        if self._owns_store:
-            self.store.close()
+        """Wait for deferred work, close, and raise what failed."""
+        try:
+            if self._setup.background:
+                self._setup.background.wait()
+        finally:
+            cache.discard(self.store, self.id)
+            if self._owns_store:
+                self.store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -104,6 +126,7 @@ class Memory:
     ascopes = twin(scopes)
     asweep = twin(sweep)
     areindex = twin(reindex)
+    aflush = twin(flush)
     aclose = twin(close)
 
 
@@ -116,20 +139,26 @@ def memory(
     budget: int = 2000,
     renderer: RendererChoice = "markdown",
     tokenizer: TokenizerChoice = None,
+    policy: Policy | Mapping[str, Any] | None = None,
+    capture: Literal["inline", "deferred"] = "inline",
     clock: Clock | None = None,
 ) -> Memory:
     """Compose blocks over a store.
 
     `store` is a path or a `Store`. `namespace` is a fixed string, a template such as "user:{user_id}", or a
-    function of the mapping given to `scope`. `budget` is the size of a prompt, in tokens.
+    function of the mapping given to `scope`. `budget` is the size of a prompt, in tokens. With
+    `capture="deferred"`, embedding and extraction run in the background.
     """
     check_function(clock := clock or system_clock, "clock")
+    one_of("inline", "deferred")(capture, "capture")
     setup = Setup(
         blocks=_check_blocks(blocks),
         budget=check_count(budget, "budget"),
         format=formats.make_format(renderer),
         tokenizer=check_tokenizer(tokenizer),
         clock=clock,
+        policy=NO_POLICY if policy is None else Policy.of(policy),
+        background=Background() if capture == "deferred" else None,
         is_app=True,
     )
     settings = catalog.Settings(
@@ -137,6 +166,7 @@ def memory(
         budget=setup.budget,
         renderer="xml" if renderer == "xml" else "markdown",
         tokenizer=setup.tokenizer if isinstance(setup.tokenizer, str) else None,
+        policy=policy is not None,
     )
     composed = Memory(id, store, namespace, setup)
     catalog.save(composed.store, composed.id, settings)

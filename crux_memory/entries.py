@@ -87,12 +87,12 @@ class EntryFields(TypedDict, total=False):
 
 
 def new_entry(kind: type[E], content: str, now: datetime, thread: str | None, fields: Mapping[str, Any]) -> E:
-    """A checked entry. Fields that are None take their defaults."""
+    """An entry, not yet checked. Fields that are None take their defaults."""
     given = {name: value for name, value in fields.items() if value is not None}
     if "id" not in given:
         given["id"] = str(uuid.uuid4())
     given.setdefault("at", now)
-    return kind(content=content, created_at=now, thread=thread, **given).checked()
+    return kind(content=content, created_at=now, thread=thread, **given)
 
 
 @attrs.frozen

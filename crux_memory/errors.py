@@ -1,14 +1,22 @@
 """Every error that crux_memory raises. A call that raises has written nothing, unless its docs say so."""
 
 import importlib.util
+from typing import Any
 
 
 class CruxError(Exception):
     """The base of all our errors."""
 
+    #: The model's reply, if `chat` had one before this went wrong.
+    reply: Any = None
+
 
 class InvalidInput(CruxError, ValueError):
     """An argument is malformed or past a limit."""
+
+
+class Declined(InvalidInput):
+    """The memory's policy chose not to remember a lone entry. Calls that take several just leave it out."""
 
 
 class NotFound(CruxError, LookupError):
@@ -25,6 +33,10 @@ class StoreError(CruxError):
 
 class EmbeddingError(CruxError):
     """The embedder failed, or its vectors do not match the stored ones."""
+
+
+class ExtractionError(CruxError):
+    """An extractor failed, or a model's answer could not be read."""
 
 
 def require(module: str, extra: str) -> None:

@@ -1,18 +1,17 @@
-"""Reads OpenAI (Chat Completions and Responses) and Anthropic messages, as dicts or SDK objects."""
+"""Messages: reading them from OpenAI (Chat Completions and Responses) and Anthropic, as dicts or SDK objects."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
-import attrs
 import msgspec
 
 from crux_memory import limits
+from crux_memory.entries import Entry
 from crux_memory.errors import InvalidInput
 from crux_memory.values import check_json, whole_characters
 
-CUT_MARK = "… [cut]"
-
-_ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant", "function": "tool"}
+_ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "function": "tool", "developer": "system"}
 _CALLS = ("tool_use", "function_call", "custom_tool_call")
 _RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
 
@@ -26,89 +25,108 @@ class ToolCall(msgspec.Struct, frozen=True):
         return f"{self.name}({self.arguments})"
 
 
-@attrs.frozen
-class Message:
-    """One turn, whatever its provider. A tool's result is a message of its own, with the role "tool"."""
+class Message(Entry, frozen=True, kw_only=True):
+    """One message, whatever its provider. `content` is its text, then a line for each call that it makes.
 
-    role: str
-    text: str = ""
-    id: str | None = None
-    name: str | None = None
+    A tool's result is a message of its own, with the role "tool". Until it is captured, `id` may be empty.
+    """
+
     calls: tuple[ToolCall, ...] = ()
     answers: str | None = None  # the id of the call whose result this is
     failed: bool = False
 
     @property
-    def content(self) -> str:
-        """The text and the calls, as a block should keep them."""
-        return whole_characters("\n".join(filter(None, [self.text, *map(str, self.calls)])))
+    def text(self) -> str:
+        return f"\n{self.content}".removesuffix("".join(f"\n{call}" for call in self.calls))[1:]
 
+    def saying(self, text: str, calls: Iterable[ToolCall]) -> "Message":
+        calls = tuple(calls)
+        content = "\n".join([text] * bool(text.strip()) + [*map(str, calls)])
+        return self.replace(content=whole_characters(content), calls=calls)
 
-def cut(text: str, max_bytes: int = limits.CONTENT_BYTES) -> str:
-    """`text`, cut and marked if it is past the limit."""
-    encoded = whole_characters(text[: max_bytes + 1]).encode()
-    if len(encoded) <= max_bytes:
-        return encoded.decode()
-    return encoded[: max_bytes - len(CUT_MARK.encode())].decode(errors="ignore") + CUT_MARK
+    def labels(self) -> Iterable[str]:
+        return (f"thread {self.thread or ''}",)
 
 
 def field(source: object, *names: str) -> Any:
     """The first of these fields that a dict or an object has."""
     for name in names:
-        value = source.get(name) if type(source) is dict or isinstance(source, Mapping) else getattr(source, name, None)
+        value = source.get(name) if isinstance(source, (dict, Mapping)) else getattr(source, name, None)
         if value is not None:
             return value
     return None
 
 
+def check_messages(messages: Iterable[Any]) -> list[Any]:
+    if isinstance(messages, (str, bytes, Mapping)) or not isinstance(messages, Iterable) or field(messages, "role"):
+        raise InvalidInput("messages must be a list, as in [{'role': 'user', 'content': '...'}]")
+    return list(messages)
+
+
 def role_of(raw: object) -> str | None:
     """A message's role, or the role that a Responses item implies. None for an item that is not a turn."""
     role, kind = field(raw, "role"), field(raw, "type")
-    if isinstance(role, str) and role.strip():
-        role = role.strip().lower()
-        return "system" if role == "developer" else _ROLES.get(role, role)
-    if role is not None or not isinstance(kind, str) or kind == "message" or kind in _ROLES:
+    if role is None and isinstance(kind, str) and kind != "message":
+        role = "assistant" if kind in _CALLS else "tool" if kind in _RESULTS else kind
+        if role not in (*_ROLES, "user", "assistant", "tool"):
+            return None
+    if not isinstance(role, str) or not (role := _name(role.lower())):
         raise InvalidInput("a message needs a role, as in {'role': 'user', 'content': '...'}")
-    return "assistant" if kind in _CALLS else "tool" if kind in _RESULTS else None
+    return _ROLES.get(role, role)
 
 
-def read_message(raw: object) -> Iterator[Message]:
-    """The turns in one message. System prompts, reasoning and media give none."""
+def read_message(raw: object, now: datetime) -> Iterator[Message]:
+    """What one message says. System prompts, reasoning and media give nothing."""
     role = role_of(raw)
     if role is None or role == "system":
         return
-    id, name = _name(field(raw, "id")), _name(field(raw, "name"))
+    blank = Message(id=_name(field(raw, "id")) or "", content="", at=now, created_at=now, role=role)
     if field(raw, "type") in _CALLS:
-        yield Message(role, id=id, calls=(_call(raw),))
+        yield blank.saying("", [read_call(raw)])
     elif role == "tool":
-        yield attrs.evolve(_result(raw), id=id, name=name)
+        yield _result(raw, blank)
     else:
-        content = field(raw, "content", "refusal") or field(field(raw, "audio"), "transcript")
-        parts = _parts(content)
-        yield from (_result(part) for part in parts if field(part, "type") in _RESULTS)
-        calls = [part for part in parts if field(part, "type") in _CALLS] + _parts(
-            field(raw, "tool_calls", "function_call")
-        )
-        message = Message(role, _text(parts), id, name, tuple(map(_call, calls)))
-        if message.text.strip() or message.calls:
+        parts = parts_of(field(raw, "content") or field(raw, "refusal") or field(field(raw, "audio"), "transcript"))
+        for number, result in enumerate(filter(is_result, parts)):
+            yield _result(result, blank.replace(id=blank.id and f"{blank.id[:500]}#{number}"))
+        calls = [part for part in parts if field(part, "type") in _CALLS]
+        calls += parts_of(field(raw, "tool_calls", "function_call"))
+        message = blank.replace(name=_name(field(raw, "name"))).saying(_text(parts), map(read_call, calls))
+        if message.content:
             yield message
 
 
-def _parts(content: object) -> list[object]:
-    if content is None:
-        return []
+def reply_messages(reply: object) -> list[Any]:
+    """The messages in what a model returned: text, a message, a list of them, or an SDK's response."""
+    if isinstance(reply, Iterator | AsyncIterator) or hasattr(reply, "__enter__") or hasattr(reply, "__aenter__"):
+        raise InvalidInput(
+            "the reply is a stream; call scope.prepare(messages), stream the answer yourself,"
+            " and give the finished reply to scope.capture_reply(messages, reply)"
+        )
+    if isinstance(reply, str):
+        return [{"role": "assistant", "content": reply}]
+    if isinstance(choices := field(reply, "choices"), list):
+        return [field(choice, "message") for choice in choices[:1]]
+    items = reply if isinstance(reply, list | tuple) else field(reply, "output")
+    if isinstance(items, list | tuple):
+        are_parts = any(field(item, "type") in ("text", "tool_use") for item in items)
+        return [{"role": "assistant", "content": items}] if are_parts else list(items)
+    if not field(reply, "role", "type"):
+        raise InvalidInput(f"a reply must be text, a message or an SDK's response, not {type(reply).__name__}")
+    return [reply]
+
+
+def parts_of(content: object) -> list[Any]:
     if isinstance(content, int | float | bytes):
         raise InvalidInput(f"a message's content must be text or a list of parts, not {type(content).__name__}")
-    one = isinstance(content, str | Mapping) or hasattr(content, "model_dump") or not isinstance(content, Iterable)
-    return [content] if one else list(content)  # type: ignore[call-overload]
+    return [] if content is None else list(content) if isinstance(content, list | tuple) else [content]
 
 
-def _text(parts: list[object]) -> str:
-    texts = (part if isinstance(part, str) else field(part, "text", "refusal") for part in parts)
-    return "\n".join(text for text in texts if isinstance(text, str) and text)
+def is_result(part: object) -> bool:
+    return field(part, "type") in _RESULTS
 
 
-def _call(raw: object) -> ToolCall:
+def read_call(raw: object) -> ToolCall:
     inner = field(raw, "function", "custom") or raw
     name, arguments = _name(field(inner, "name")), field(inner, "arguments", "input", "args")
     if name is None:
@@ -116,18 +134,26 @@ def _call(raw: object) -> ToolCall:
     return ToolCall(_name(field(raw, "call_id", "id")) or name, name, "{}" if arguments is None else _json(arguments))
 
 
-def _result(raw: object) -> Message:
+def _text(parts: list[Any]) -> str:
+    texts = (part if isinstance(part, str) else field(part, "text", "refusal") for part in parts)
+    return "\n".join(text for text in texts if isinstance(text, str) and text)
+
+
+def _result(raw: object, blank: Message) -> Message:
     output = field(raw, "content", "output")
     has_parts = isinstance(output, list | tuple) and all(field(part, "type") for part in output)
     text = _text(list(output)) if has_parts else "" if output is None else _json(output)
-    call = _name(field(raw, "tool_call_id", "tool_use_id", "call_id", "name"))
-    return Message("tool", text if text.strip() else "(no text)", answers=call, failed=field(raw, "is_error") is True)
+    return blank.replace(
+        role="tool",
+        answers=_name(field(raw, "tool_call_id", "tool_use_id", "call_id", "name")),
+        failed=field(raw, "is_error") is True or field(raw, "status") in ("failed", "error"),
+    ).saying(text if text.strip() else "(no text)", ())
 
 
 def _json(value: object) -> str:
     if isinstance(value, str):
         return whole_characters(value)
-    return msgspec.json.encode(check_json(value, "a tool's input or output", 1 << 30)).decode()
+    return msgspec.json.encode(check_json(value, "a tool's input or output", 1 << 30, levels=200)).decode()
 
 
 def _name(value: object) -> str | None:

@@ -1,85 +1,52 @@
 """One namespace of one memory."""
 
 import contextlib
+import inspect
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-import attrs
-
-from crux_memory import catalog, namespaces
-from crux_memory.blocks import BaseBlock, Block
-from crux_memory.errors import InvalidInput, NotFound
-from crux_memory.events import Event, Subscriber, publish
+from crux_memory import limits
+from crux_memory.blocks import Block
+from crux_memory.blocks.proposals import Proposals
+from crux_memory.chat import capturing, injection
+from crux_memory.errors import CruxError, InvalidInput, NotFound
+from crux_memory.ledger import Ledger
+from crux_memory.messages import Message, check_messages, read_message
 from crux_memory.recall import cache, embedding
-from crux_memory.renderers import Prompt, formats
+from crux_memory.renderers import Prompt
 from crux_memory.renderers.budget import Draft
-from crux_memory.renderers.tokens import Meter, TokenizerChoice
-from crux_memory.stores import Drop, Partition, Store, StoreLike, codec, links, open_store
-from crux_memory.stores.transaction import Transaction
-from crux_memory.times import Clock, system_clock, to_utc
-from crux_memory.twins import twin
-from crux_memory.values import check_count, check_name, check_text, optional_name
+from crux_memory.renderers.tokens import Meter
+from crux_memory.stores import Drop, codec, links
+from crux_memory.tools import Tools
+from crux_memory.twins import in_thread, resolve, twin
+from crux_memory.values import check_count, check_function, check_name, check_text, optional_name
 
 R = TypeVar("R")
 
-
-@attrs.frozen
-class Setup:
-    """What all the scopes of a memory share."""
-
-    blocks: Sequence[BaseBlock] = ()
-    budget: int = 2000
-    format: Callable[[], formats.Format] = formats.BUILT_IN["markdown"]
-    tokenizer: TokenizerChoice = None
-    clock: Clock = system_clock
-    subscribers: list[Subscriber] = attrs.Factory(list)
-    #: Whether this came from the app's own `memory()` call, and so has all of the app's code.
-    is_app: bool = False
-
-    @classmethod
-    def stored(cls, store: Store, memory_id: str) -> "Setup":
-        """As much of a memory's setup as its store remembers."""
-        if (settings := catalog.load(store, memory_id)) is None:
-            return cls()
-        format = formats.make_format(settings.renderer)
-        return cls(catalog.rebuild(settings), settings.budget, format, settings.tokenizer)
+_SHORTEST_PASTED = 16  # a shorter prompt may be something that the user would say anyway
 
 
-class Scope:
+class Scope(Ledger):
     """One user's memory, and optionally one thread of it. Cheap to make, and safe to share between threads.
 
     Get one from `Memory.scope`, or make one directly to use blocks with no composer.
     """
 
-    def __init__(
-        self,
-        store: StoreLike,
-        memory_id: str,
-        namespace: str,
-        thread: str | None = None,
-        *,
-        setup: Setup | None = None,
-        input: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.memory_id = check_name(memory_id, "the memory's id")
-        self.namespace = check_name(namespace, "the namespace")
-        self.thread = optional_name(thread, "thread")
-        self.store: Store = open_store(store) if setup is None else store  # type: ignore[assignment]
-        self.setup = setup or Setup.stored(self.store, memory_id)
-        self._input = input
-
-    def __repr__(self) -> str:
-        thread = f", thread={self.thread!r}" if self.thread else ""
-        return f"Scope(memory_id={self.memory_id!r}, namespace={self.namespace!r}{thread})"
-
     def render(self, query: str | None = None, *, budget: int | None = None) -> Prompt:
         """The memory that matters for `query`, in at most `budget` tokens. Higher priorities are served first."""
+        prompt = self._render(query, budget, str, ())
+        if len(prompt.text) > _SHORTEST_PASTED:
+            self.setup.rendered.append((self.namespace, prompt.text))
+        return prompt
+
+    def _render(
+        self, query: str | None, budget: int | None, frame: Callable[[str], str], known: Iterable[str]
+    ) -> Prompt:
         started, setup = time.perf_counter(), self.setup
         text = "" if query is None else check_text(query, "the query")
         budget = setup.budget if budget is None else check_count(budget, "budget")
-        draft = Draft(setup.format(), Meter(setup.tokenizer), budget, text)
+        draft = Draft(setup.format(), Meter(setup.tokenizer), budget, text, frame, known)
         with embedding.sharing_queries():
             for block in sorted(setup.blocks, key=lambda block: -block.priority):
                 if block.render:
@@ -88,9 +55,71 @@ class Scope:
         self.report("render", (entry.id for section in prompt.sections for entry in section.entries), started)
         return prompt
 
-    def transaction(self) -> contextlib.AbstractContextManager[None]:
-        """Commit the writes of a `with` block together, at its end. It nests, and reads its own writes."""
-        return self.current_transaction().block()
+    def prepare(self, messages: Iterable[Any], *, budget: int | None = None) -> list[Any]:
+        """A new list in which the last user message also carries the memory for it. All others are unchanged."""
+        messages = check_messages(messages)
+        if (position := injection.last_user_message(messages)) is None:
+            return messages
+        now, policy = self.now(), self.setup.policy
+        said = [[injection.without_memory(message.content) for message in read_message(raw, now)] for raw in messages]
+        query = "".join(said[position][-1:])[-limits.CONTENT_BYTES // 4 :]
+        known = [policy.redacted(content) for contents in said for content in contents]
+        prompt = self._render(query, budget, injection.delimited, known)
+        messages[position] = injection.with_memory(messages[position], prompt.text)
+        return messages
+
+    def capture(self, messages: Iterable[Any], *, turn_id: str | None = None) -> Sequence[Message]:
+        """Hand messages to every block, in one transaction, and return the new ones.
+
+        A message's `id`, or a `turn_id` for them all, makes a retry harmless.
+        """
+        return capturing.capture(self, check_messages(messages), 0, optional_name(turn_id, "turn_id"))
+
+    def capture_reply(self, messages: Iterable[Any], reply: object, *, turn_id: str | None = None) -> Sequence[Message]:
+        """Capture what follows the last assistant message of a transcript, and then the reply."""
+        everything, start = capturing.after_last_reply(self, check_messages(messages), reply)
+        return capturing.capture(self, everything, start, optional_name(turn_id, "turn_id"))
+
+    def chat(
+        self, llm: Callable[[list[Any]], R | Awaitable[R]], messages: Iterable[Any], *, turn_id: str | None = None
+    ) -> R:
+        """`prepare`, call `llm`, `capture_reply`, and return the reply. An error in the capture has `.reply`."""
+        check_function(llm, "llm")
+        messages = check_messages(messages)
+        reply: R = resolve(llm(self.prepare(messages)))
+        return self._captured(messages, reply, turn_id)
+
+    async def achat(
+        self, llm: Callable[[list[Any]], Awaitable[R] | R], messages: Iterable[Any], *, turn_id: str | None = None
+    ) -> R:
+        """As `chat`. No thread is held while an async `llm` works."""
+        check_function(llm, "llm")
+        messages = check_messages(messages)
+        prepared = await self.aprepare(messages)
+        result = llm(prepared) if inspect.iscoroutinefunction(llm) else await in_thread(llm, prepared)
+        reply: R = await result if isinstance(result, Awaitable) else result
+        return await in_thread(self._captured, messages, reply, turn_id)
+
+    def _captured(self, messages: list[Any], reply: R, turn_id: str | None) -> R:
+        try:
+            self.capture_reply(messages, reply, turn_id=turn_id)
+        except Exception as error:
+            failure = error if isinstance(error, CruxError) else CruxError(f"the capture failed: {error!r}")
+            failure.reply = reply
+            failure.add_note("The model did answer: its reply is this error's .reply")
+            raise failure from (error.__cause__ if failure is error else error)
+        return reply
+
+    def tools(self) -> Tools:
+        """Every block's tools, bound to this scope. A shared block offers none that write."""
+        blocks = self.setup.blocks
+        return Tools(
+            tool for block in blocks for tool in block.tools(self) if block.namespace is None or not tool.writes
+        )
+
+    @property
+    def proposals(self) -> Proposals:
+        return Proposals(self)
 
     def delete(self, id: str) -> None:
         """Remove an entry from every block that keeps it, with what was derived from it."""
@@ -99,7 +128,7 @@ class Scope:
 
         def step() -> None:
             transaction = self.current_transaction()
-            holders = [partition for partition in self._partitions() if transaction.get(partition, id)]
+            holders = [partition for partition in self.partitions() if transaction.get(partition, id)]
             for partition in holders:
                 if isinstance(block := blocks.get(partition.block), Block):
                     with contextlib.suppress(NotFound):  # it is one of the block's side records
@@ -136,89 +165,16 @@ class Scope:
             raise InvalidInput(f"{self.namespace!r} is also a shared block's namespace, which a user cannot erase")
         self.store.commit([Drop(self.memory_id, self.namespace)], {})
         cache.discard(self.store, self.memory_id, self.namespace)
+        self.setup.rendered.clear()
         self.report("forget", (), started)
         if scrub:
             self.store.compact()
         return sum(summary.size for partition, summary in found if partition.kind in (codec.ENTRIES, "state"))
 
     arender = twin(render)
+    aprepare = twin(prepare)
+    acapture = twin(capture)
+    acapture_reply = twin(capture_reply)
     adelete = twin(delete)
     aclear_thread = twin(clear_thread)
     aforget = twin(forget)
-
-    # What follows is for blocks.
-
-    @property
-    def subscribers(self) -> Sequence[Subscriber]:
-        return self.setup.subscribers
-
-    def now(self) -> datetime:
-        return to_utc(self.setup.clock(), "the clock's result")
-
-    def atomically(self, step: Callable[[], R]) -> R:
-        """Run a function that reads and writes as one step. If another writer gets in first, it runs again."""
-        return self.current_transaction().run(step)
-
-    def current_transaction(self) -> Transaction:
-        return Transaction.current(self.store, (self.memory_id, self.namespace))
-
-    def namespace_of(self, block: BaseBlock | None) -> str:
-        """Where a block keeps this scope's data. A scope made with no input cannot fill in a block's template."""
-        rule = block.namespace if block else None
-        if rule is None or (self._input is None and namespaces.fields(rule) != frozenset()):
-            return self.namespace
-        return namespaces.resolve(rule, self._input or {})
-
-    def check_writable(self, block: BaseBlock) -> None:
-        if self._input is None and block.namespace is not None and namespaces.fields(block.namespace) != frozenset():
-            raise InvalidInput(f"{block!r} works out its namespace from input; write to it through memory.scope(...)")
-        if not self.setup.is_app:
-            catalog.check_writable(self.store, self.memory_id, block)
-
-    def present(self, ids: Iterable[str]) -> set[str]:
-        """Those of `ids` that some block holds in this namespace."""
-        transaction = self.current_transaction()
-        partitions = sorted(self._partitions(), key=lambda partition: partition.kind != codec.ENTRIES)
-        return {id for id in ids if any(transaction.get(partition, id) for partition in partitions)}
-
-    def delete_derived(self, id: str, block: BaseBlock | None = None) -> bool:
-        """Remove what was drawn from an entry. Returns whether there was any."""
-        home = Partition(self.memory_id, self.namespace_of(block), "", "")
-        removed = links.remove_derived(self.current_transaction(), home, id)
-        blocks = {block.id: block for block in self.setup.blocks}
-        for partition, ids in removed.items():
-            if owner := blocks.get(partition.block):
-                owner.report(self, "delete", ids)
-            else:
-                self.report("delete", ids, namespace=partition.namespace, block=partition.block)
-        return bool(removed)
-
-    def report(self, op: str, ids: Iterable[str], started: float | None = None, **fields: Any) -> None:
-        """Tell subscribers of a read that began at `started`, or else of a write, once it has committed."""
-        if not self.subscribers:
-            return
-        fields = {
-            "memory": self.memory_id,
-            "namespace": self.namespace,
-            "block": None,
-            "ids": tuple(ids),
-        } | fields
-        transaction = self.current_transaction()
-
-        def send() -> None:
-            elapsed = time.perf_counter() - (started or transaction.started)
-            publish(Event(op=op, duration_ms=1000 * elapsed, **fields), self.subscribers)
-
-        if started is None and transaction.is_open:
-            transaction.afterwards.append(send)
-        else:
-            send()
-
-    def _own_blocks(self) -> list[BaseBlock]:
-        return [block for block in self.setup.blocks if self.namespace_of(block) == self.namespace]
-
-    def _partitions(self) -> list[Partition]:
-        """The namespace's partitions that belong to a block, configured or not."""
-        stored = self.store.partitions(self.memory_id, self.namespace)
-        staged = [at for at in self.current_transaction().staged if at.namespace == self.namespace]
-        return [partition for partition in dict.fromkeys([*stored, *staged]) if partition.block]

@@ -1,5 +1,6 @@
 """Checks that turn callers' values into ones that every store can hold."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -81,14 +82,14 @@ def check_function(value: object, what: str) -> None:
         raise InvalidInput(f"{what} must be a function, not {value!r:.60}")
 
 
-def check_json(value: object, what: str, max_bytes: int) -> Any:
+def check_json(value: object, what: str, max_bytes: int, levels: int = limits.JSON_DEPTH) -> Any:
     """A private copy of `value` made of JSON's types. NaN and the infinities become None."""
     try:
-        encoded = msgspec.json.encode(_plain(value, 1, [max_bytes]))
+        encoded = msgspec.json.encode(_plain(value, levels, [max_bytes]))
     except OverflowError:
         encoded = None
     except RecursionError:
-        raise InvalidInput(f"{what} is nested past the limit of {limits.JSON_DEPTH} levels") from None
+        raise InvalidInput(f"{what} is nested past the limit of {levels} levels") from None
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"{what} must be JSON: {error}") from None
     if encoded is None or len(encoded) > max_bytes:
@@ -96,7 +97,7 @@ def check_json(value: object, what: str, max_bytes: int) -> Any:
     return msgspec.json.decode(encoded)
 
 
-def _plain(item: Any, depth: int, room: list[int]) -> Any:
+def _plain(item: Any, levels: int, room: list[int]) -> Any:
     """`room` holds the bytes left, counted down as we go so that a huge value is refused before it is copied."""
     room[0] -= len(item) if isinstance(item, str) else 1
     if room[0] < 0:
@@ -108,12 +109,14 @@ def _plain(item: Any, depth: int, room: list[int]) -> Any:
     if isinstance(item, float):
         return float(item) if math.isfinite(item) else None
     if not isinstance(item, (dict, list, tuple, Mapping)):
-        return _plain(msgspec.to_builtins(item, enc_hook=_from_numpy), depth, room)
-    if depth > limits.JSON_DEPTH:
+        if dataclasses.is_dataclass(item):  # msgspec would leave out the defaults of one that it decoded
+            return _plain({field.name: getattr(item, field.name) for field in dataclasses.fields(item)}, levels, room)
+        return _plain(msgspec.to_builtins(item, enc_hook=_from_numpy), levels, room)
+    if not levels:
         raise RecursionError
     if isinstance(item, (list, tuple)):
-        return [_plain(inner, depth + 1, room) for inner in item]
-    return {_plain(key, depth + 1, room): _plain(inner, depth + 1, room) for key, inner in item.items()}
+        return [_plain(inner, levels - 1, room) for inner in item]
+    return {_plain(key, levels - 1, room): _plain(inner, levels - 1, room) for key, inner in item.items()}
 
 
 def _from_numpy(item: object) -> Any:

@@ -15,12 +15,18 @@ from crux_memory.errors import InvalidInput
 from crux_memory.recall.embedding import Embed, Embedder
 from crux_memory.recall.search import Rerank
 from crux_memory.stores import Partition
+from crux_memory.stores.links import digest
 from crux_memory.times import Duration, duration_text, to_duration
+from crux_memory.tools import Tool
+from crux_memory.turns import Turn
 from crux_memory.values import check_count, check_function, check_name, check_number
 
 if TYPE_CHECKING:
     from crux_memory.namespaces import NamespaceRule
     from crux_memory.scope import Scope
+
+#: An entry, a hit (which may be cut to its best passage), or entries that must stay or go together.
+Offer = Entry | Hit | tuple[Entry, ...]
 
 
 def setting(name: str, default: Any, check: Callable[[Any, str], object] | None = None) -> Any:
@@ -85,9 +91,26 @@ class BaseBlock:
     def __repr__(self) -> str:
         return f"{_own_name(self)}({self.id!r})"
 
-    def section(self, scope: Scope, query: str) -> Iterable[Entry | Hit]:
-        """What to offer a prompt, best first. The renderer takes as many as it needs, and may cut a long hit."""
+    def section(self, scope: Scope, query: str) -> Iterable[Offer]:
+        """What to offer a prompt, best first. The renderer takes as many as it needs."""
         return ()
+
+    def capture(self, scope: Scope, turn: Turn) -> None:
+        """Take what this block wants from new messages. It runs inside the capture's transaction."""
+
+    def catch_up(self, scope: Scope) -> None:
+        """Finish the work that deferred captures have left waiting."""
+
+    def tools(self, scope: Scope) -> Iterable[Tool]:
+        """What a model may do with this block."""
+        return ()
+
+    def tool_name(self, verb: str) -> str:
+        """A name that providers accept, whatever the block's id."""
+        name = f"{verb}_{self.id}"
+        if re.fullmatch(r"[\w-]{,64}", name, re.ASCII):
+            return name
+        return f"{re.sub('[^A-Za-z0-9]+', '_', name)[:55]}_{digest(self.id).hex()[:8]}"
 
     def sweep(self, scope: Scope, *, dry_run: bool = False) -> int:
         """Evict what `retention` and `max_entries` no longer allow, and return how many that is."""
@@ -104,5 +127,8 @@ class BaseBlock:
     def report(self, scope: Scope, op: str, ids: Iterable[str], started: float | None = None, **more: Any) -> None:
         """Tell subscribers of a read that began at `started`, or else of a write, once it has committed."""
         if scope.subscribers:
-            policy = {"retention": duration_text(self.retention), "max_entries": self.max_entries}
-            scope.report(op, ids, started, namespace=scope.namespace_of(self), block=self.id, **policy, **more)
+            scope.report(op, ids, started, namespace=scope.namespace_of(self), block=self.id, **self.gc_policy, **more)
+
+    @property
+    def gc_policy(self) -> dict[str, Any]:
+        return {"retention": duration_text(self.retention), "max_entries": self.max_entries}

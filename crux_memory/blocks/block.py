@@ -5,16 +5,19 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar, Unpack, cast
 
-from crux_memory.blocks.base import BaseBlock, check_scope
+import msgspec
+
+from crux_memory.blocks.base import BaseBlock, Offer, check_scope
 from crux_memory.blocks.shelf import Shelf
 from crux_memory.entries import E, Entry, EntryFields, Hit, new_entry
-from crux_memory.errors import Conflict, InvalidInput, NotFound
+from crux_memory.errors import Conflict, Declined, InvalidInput, NotFound
 from crux_memory.recall.search import RERANKED, reranked
 from crux_memory.recall.selection import Selection
 from crux_memory.stores import codec
 from crux_memory.times import When, to_aware, to_duration, to_utc
+from crux_memory.tools import Tool
 from crux_memory.twins import twin
 from crux_memory.values import check_count, check_name, check_number, check_text
 
@@ -50,7 +53,7 @@ class Block(BaseBlock, Generic[E]):
             raise InvalidInput(f"record takes no {unknown}; put your own fields in metadata")
         check_scope(scope)
         entry = new_entry(self.entry_type, content, scope.now(), scope.thread, {**fields, **own})
-        return cast("E", entry), fields.get("id") is not None
+        return cast("E", scope.screen(entry)), fields.get("id") is not None
 
     def _record(self, scope: Scope, drafts: Sequence[Draft[E]], write: Callable[[E], E | None]) -> Sequence[E]:
         """`write` each entry that is not a retry. `write` may return another entry that stands in for it."""
@@ -59,7 +62,7 @@ class Block(BaseBlock, Generic[E]):
 
         def step() -> Sequence[E]:
             if sources:  # a rerun must not bring back what was drawn from something just removed
-                if not sources_seen <= (present := scope.present(sources)):
+                if not sources_seen <= (present := scope.present(sources, self)):
                     raise Conflict("a source of this entry was removed while it was being written")
                 sources_seen.update(present)
             kept, added = [], []
@@ -81,8 +84,8 @@ class Block(BaseBlock, Generic[E]):
         shelf = self.shelf(scope)
         with scope.transaction():
             if type(self).record is not Block.record:
-                return _each(items, lambda content, fields: self.record(scope, content, **fields))
-            drafts = _each(items, lambda content, fields: self._new(scope, content, fields))
+                return each_item(items, lambda content, fields: self.record(scope, content, **fields))
+            drafts = each_item(items, lambda content, fields: self._new(scope, content, fields))
             if len(drafts) > _BULK:
                 scope.current_transaction().note_if_absent(shelf.partition)
             return self._record(scope, drafts, shelf.add)
@@ -105,7 +108,7 @@ class Block(BaseBlock, Generic[E]):
         `now` is what "yesterday" in the query counts from, in its own time zone.
         """
         started, shelf, limit = time.perf_counter(), self.shelf(scope), check_count(limit, "limit")
-        text = "" if query is None else check_text(query, "the query")
+        text = "" if query is None else scope.setup.policy.redacted(check_text(query, "the query"))
         rerank = self.rerank if limit and text.strip() else None
         least = check_number(min_score, "min_score") if min_score is not None else self.min_score if text else None
         hits = shelf.search(
@@ -158,7 +161,7 @@ class Block(BaseBlock, Generic[E]):
             new = change(old) if callable(change) else None
             if type(new) is not type(old) or (new.id, new.created_at) != (old.id, old.created_at):
                 raise InvalidInput("change must be a function that returns entry.replace(...), with the same id")
-            new = new.checked()
+            new = scope.screen(new)
             self._rewrite(scope, new)
             self.report(scope, "update", [id])
             return new
@@ -223,10 +226,23 @@ class Block(BaseBlock, Generic[E]):
 
         return sum(map(evict_batch, range(0, len(overdue), _SWEEP_BATCH)))
 
-    def section(self, scope: Scope, query: str) -> Iterable[Entry | Hit]:
-        return self._relevant(scope, query) if query and self.render == "relevant" else self._recent(scope)
+    def section(self, scope: Scope, query: str) -> Iterable[Offer]:
+        return self._ranked(scope, query)
 
-    def _relevant(self, scope: Scope, query: str) -> Iterator[Hit]:
+    def tools(self, scope: Scope) -> Iterable[Tool]:
+        def search(query: str, limit: Annotated[int, msgspec.Meta(ge=1, le=50)] = 5) -> object:
+            return [
+                {"id": hit.entry.id, "date": hit.entry.at.date(), "label": hit.entry.caption, "text": hit.passage}
+                for hit in self.recall(scope, query, limit=limit)
+                if hit.score or not query.strip()
+            ]
+
+        search.__doc__ = f"Search the memory '{self.title or self.id}'. The query may name a time, such as 'last week'."
+        return [Tool(self.tool_name("search"), search)]
+
+    def _ranked(self, scope: Scope, query: str) -> Iterator[Entry | Hit]:
+        if not query or self.render == "recent":
+            return self._recent(scope)
         return _widening(lambda limit: self.recall(scope, query, limit=limit), self.limit)
 
     def _recent(self, scope: Scope) -> Iterator[Entry]:
@@ -245,10 +261,10 @@ class Block(BaseBlock, Generic[E]):
     asweep = twin(sweep)
 
 
-def _each(items: Iterable[str | Mapping[str, Any]], action: Callable[[Any, dict[str, Any]], T]) -> list[T]:
-    """`action(content, other fields)` for each item of `record_many`."""
+def each_item(items: Iterable[str | Mapping[str, Any]], action: Callable[[Any, dict[str, Any]], T]) -> list[T]:
+    """`action(content, other fields)` for each item, less those that the policy declines."""
     if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
-        raise InvalidInput("record_many takes a list of items; for one, use record")
+        raise InvalidInput(f"expected a list of items, not {type(items).__name__}")
     results = []
     for position, item in enumerate(items):
         fields = dict(item) if isinstance(item, dict | Mapping) else {"content": item}
@@ -256,6 +272,8 @@ def _each(items: Iterable[str | Mapping[str, Any]], action: Callable[[Any, dict[
             if "scope" in fields or "self" in fields or not all(map(str.__instancecheck__, fields)):
                 raise InvalidInput("its keys must be record's arguments; put your own fields in metadata")
             results.append(action(fields.pop("content", None), fields))
+        except Declined:
+            continue
         except InvalidInput as error:
             raise InvalidInput(f"item {position}: {error}") from None
     return results

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from crux_memory.blocks.block import Block
 from crux_memory.entries import Entry
 from crux_memory.errors import InvalidInput
+from crux_memory.turns import Turn
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -19,6 +20,10 @@ class Episodes(Block):
     priority = 40
     title = "Relevant episodes"
     dated = True
+
+    def capture(self, scope: Scope, turn: Turn) -> None:
+        names = ("content", "id", "at", "role", "name")
+        self.record_many(scope, ({name: getattr(message, name) for name in names} for message in turn))
 
     def update(self, scope: Scope, id: str, change: Callable[[Entry], Entry]) -> Entry:
         raise InvalidInput("episodes are append-only; record a new one, or delete this one")

@@ -1,160 +1,178 @@
-"""Durable knowledge."""
+"""Facts and procedures: durable knowledge, which a model may propose and a person reviews."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
-from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import TYPE_CHECKING, Self, Unpack
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack
 
-from crux_memory.blocks.block import Block
+import attrs
+import msgspec
+
+from crux_memory.blocks.base import one_of, setting
+from crux_memory.blocks.beliefs import Beliefs, Fact, FactFields, label
+from crux_memory.blocks.block import each_item
 from crux_memory.blocks.shelf import Shelf
-from crux_memory.entries import Entry, EntryFields, Hit
-from crux_memory.errors import Conflict, InvalidInput
-from crux_memory.stores.links import digest
-from crux_memory.twins import twin
-from crux_memory.values import check_name, optional_name
+from crux_memory.entries import Entry, new_entry
+from crux_memory.errors import CruxError, Declined, ExtractionError, InvalidInput
+from crux_memory.extraction import Extract
+from crux_memory.messages import Message
+from crux_memory.tools import Tool
+from crux_memory.turns import Turn
+from crux_memory.twins import resolve, twin
+from crux_memory.values import check_function
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
 
-_MOST_SOURCES = 100  # repeats add sources up to this many
+#: The kind of partition that holds messages still to be extracted from.
+WAITING = "waiting"
+_RELATED = 20
 
 
-def _label(*parts: str) -> str:
-    return digest(*(" ".join(part.casefold().split()) for part in parts)).hex()
+class Proposal(Fact, frozen=True, kw_only=True):
+    """A fact that awaits review. It is never recalled or rendered."""
+
+    block: str = ""
 
 
-class Fact(Entry, frozen=True, kw_only=True):
-    subject: str | None = None
-    #: When a later fact on the subject took over. None while this one is believed.
-    replaced_at: datetime | None = None
-
-    needs_one_source = True
-
-    @property
-    def caption(self) -> str | None:
-        return self.subject
-
-    @property
-    def keywords(self) -> str:
-        return self.subject or ""
-
-    def labels(self) -> Iterable[str]:
-        yield _label("content", self.content)
-        yield _label("claim", self.subject or "", self.content)
-        if self.subject:
-            yield _label("subject", self.subject)
-
-    def checked(self) -> Self:
-        return super().checked().replace(subject=optional_name(self.subject, "subject"))
-
-
-class _Repeat(Entry, frozen=True, kw_only=True):
-    """When a fact, its one source, was said again. It lets a retry, or a backdated rival, change nothing."""
-
-    def labels(self) -> Iterable[str]:
-        return self.sources
-
-
-class Facts(Block[Fact]):
+@attrs.frozen(slots=False, eq=False, repr=False)
+class Facts(Beliefs):
     """What is known about someone. Each subject has one current fact, and keeps its earlier ones as history."""
+
+    extract: Extract | None = setting("extract", None, check_function)
+    #: What a model finds is held for review, written at once, or (with "manual") never extracted.
+    write: Literal["propose", "auto", "manual"] = setting("write", "propose", one_of("propose", "auto", "manual"))
 
     priority = 70
     title = "Facts"
-    entry_type = Fact
+    wanted: ClassVar[str] = "lasting facts about the user: who they are, what they have, want and prefer"
 
-    def _history(self, scope: Scope) -> Shelf[Fact]:
-        return self.shelf(scope, "history")
+    def proposal_shelf(self, scope: Scope) -> Shelf[Proposal]:
+        return self.shelf_of(scope, "proposals", Proposal)
 
-    def _repeats(self, scope: Scope) -> Shelf[_Repeat]:
-        return self.shelf_of(scope, "repeats", _Repeat)
+    def _rejections(self, scope: Scope) -> Shelf[Entry]:
+        return self.shelf_of(scope, "rejections", Entry)
 
-    def record(self, scope: Scope, content: str, *, subject: str | None = None, **fields: Unpack[EntryFields]) -> Fact:
-        """Keep a fact, in place of the one on its `subject`. A repeat returns the fact that it repeats."""
-        fact = self._new(scope, content, fields, subject=subject)
-        return self._record(scope, [fact], lambda new: self._learn(scope, new, fields))[0]
+    def propose(self, scope: Scope, content: str, **fields: Unpack[FactFields]) -> Proposal | None:
+        """Hold a fact for review. Returns None if it is already known, or was rejected before."""
+        fact, _ = self._new_fact(scope, content, fields)
+        new, shelf = Proposal(**msgspec.structs.asdict(fact), block=self.id), self.proposal_shelf(scope)
 
-    def _learn(self, scope: Scope, new: Fact, given: EntryFields) -> Fact:
-        current, history = self.shelf(scope), self._history(scope)
-        if given.get("id") and (retry := self._repeats(scope).get(new.id)):
-            if retry.content != new.content:
-                raise Conflict(f"{self!r} already has other content under the id {new.id!r}")
-            return self._require(scope, retry.sources[0])
-        old = self._current(scope, new.subject)
-        if old and old.content.split() == new.content.split():  # on one subject, a change of case is a correction
-            return self._repeat(scope, old, new, given)
-        if old and given.get("at") and new.at < (held := self._last_said(scope, old)):
-            claims = history.find(_label("claim", new.subject or "", new.content))
-            if known := [fact for fact in claims if fact.at == new.at]:
-                return known[0]
-            history.add(new := new.replace(replaced_at=old.at if new.at < old.at else held))
-            return new
-        if old:
-            current.remove(old.id)
-            history.add(old.replace(replaced_at=max(new.at, old.at)))
-        label = _label("claim", "", new.content) if new.subject else _label("content", new.content)
-        if same := current.find(label, 1):
-            return self._repeat(scope, same[0], new, given)
-        current.add(new)
-        return new
+        def step() -> Proposal | None:
+            if self._was_rejected(scope, new.content):
+                return None
+            if self.knows(scope, new):
+                self.record(scope, content, **fields)  # which adds its sources
+                return None
+            same = shelf.find(label("claim", new.subject or "", new.content), 1)
+            shelf.put(kept := same[0].supported_by(new) if same else new)
+            self.report(scope, "propose", [kept.id])
+            return kept
 
-    def _repeat(self, scope: Scope, fact: Fact, again: Fact, given: EntryFields) -> Fact:
-        if given.get("id") or (fact.subject and again.at > self._last_said(scope, fact)):
-            id = given.get("id") or _label("repeat", fact.id)
-            said = _Repeat(id=id, content=again.content, at=again.at, created_at=again.created_at, sources=(fact.id,))
-            self._repeats(scope).put(said)
-        # Another source is more support, but a fact that was stated outright must not come to depend on one.
-        sources = fact.sources and tuple(dict.fromkeys(fact.sources + again.sources))[:_MOST_SOURCES]
-        merged = fact.replace(sources=max(sources, fact.sources, key=len), subject=fact.subject or again.subject)
-        if merged != fact:
-            self.shelf(scope).put(merged)
-        return merged
+        return scope.atomically(step)
 
-    def _last_said(self, scope: Scope, fact: Fact) -> datetime:
-        return max(entry.at for entry in (fact, *self._repeats(scope).find(fact.id, 1)))
+    def _was_rejected(self, scope: Scope, content: str) -> bool:
+        return self._rejections(scope).get(label("content", content)) is not None
 
-    def _current(self, scope: Scope, subject: str | None) -> Fact | None:
-        return next(iter(self.shelf(scope).find(_label("subject", subject), 1)), None) if subject else None
+    def note_rejection(self, scope: Scope, content: str) -> None:
+        """Keep a hash of rejected text, and not the text."""
+        self._rejections(scope).put(new_entry(Entry, "rejected", scope.now(), None, {"id": label("content", content)}))
 
-    def history(self, scope: Scope, subject: str) -> Sequence[Fact]:
-        """What was believed on a subject, newest first. Each fact held from its `at` until its `replaced_at`."""
-        label = _label("subject", check_name(subject, "subject"))
-        facts = self._history(scope).find(label)
-        for position, (later, fact) in enumerate(
-            itertools.pairwise(facts), 1
-        ):  # one may have been backdated in between
-            facts[position] = fact.replace(replaced_at=min(fact.replaced_at or later.at, later.at))
-        return [*self.shelf(scope).find(label), *facts]
+    def _offer(self, scope: Scope, content: str, fields: Mapping[str, Any]) -> Fact | None:
+        """Take what a model found, as `write` says."""
+        if self.write != "auto":
+            return self.propose(scope, content, **fields)
+        rejected = self._was_rejected(scope, self._new_fact(scope, content, fields)[0].content)
+        return None if rejected else self.record(scope, content, **fields)
 
-    def _lookup(self, scope: Scope, id: str) -> Fact | None:
-        return self.shelf(scope).get(id) or self._history(scope).get(id)
+    def capture(self, scope: Scope, turn: Turn) -> None:
+        if self.extract is None or self.write == "manual":
+            return
+        if not scope.is_deferring:
+            self._keep(scope, self._extract(scope, turn.messages))
+            return
+        waiting = self.shelf_of(scope, WAITING, Message)
 
-    def _rewrite(self, scope: Scope, entry: Fact) -> None:
-        if entry.replaced_at or self._history(scope).get(entry.id):
-            raise InvalidInput("history cannot be edited; record a new fact, or delete this one")
-        if (other := self._current(scope, entry.subject)) and other.id != entry.id:
-            raise Conflict(f"another fact has the subject {entry.subject!r}; use record to replace it")
-        self.shelf(scope).put(entry)
+        def step() -> None:
+            for message in turn:
+                waiting.put(message.replace(metadata={"turn": turn[0].id}, sources=(message.id,)))
 
-    def _remove(self, scope: Scope, entry: Fact) -> None:
-        (self._history(scope) if entry.replaced_at else self.shelf(scope)).remove(entry.id)
-        for repeat in self._repeats(scope).find(entry.id):
-            self._repeats(scope).remove(repeat.id)
+        scope.atomically(step)
+        scope.defer(functools.partial(self.catch_up, scope))
 
-    def overdue(self, scope: Scope) -> Sequence[Fact]:
-        now, history = scope.now(), self._history(scope).newest() if self.retention else []
-        return [*super().overdue(scope), *(fact for fact in history if self._expired(fact, now))]
+    def catch_up(self, scope: Scope) -> None:
+        waiting, failures = self.shelf_of(scope, WAITING, Message), []
+        for _, messages in itertools.groupby(waiting.newest()[::-1], lambda message: message.metadata["turn"]):
+            try:
+                self._finish(scope, waiting, list(messages))
+            except CruxError as error:  # it stays in the queue, and must not hold up the turns behind it
+                failures.append(error)
+        if failures:
+            raise failures[0]
 
-    def section(self, scope: Scope, query: str) -> Iterable[Entry | Hit]:
-        """Matches, then the rest: an allergy matters to a question about dinner, though they share no word."""
-        subjects = set()
-        for offer in itertools.chain(super().section(scope, query), self._recent(scope)):
-            fact = offer.entry if isinstance(offer, Hit) else offer
-            subject = (fact.caption or fact.id).casefold()
-            if subject not in subjects:  # it may be replaced between those two reads
-                subjects.add(subject)
-                yield offer
+    def _finish(self, scope: Scope, waiting: Shelf[Message], messages: Sequence[Message]) -> None:
+        found = self._extract(scope, messages) if self.extract else []
 
-    ahistory = twin(history)
-    arecord = twin(record)
+        def step() -> bool:
+            if intact := all(waiting.get(message.id) for message in messages):
+                self._keep(scope, found)
+                for message in messages:
+                    waiting.remove(message.id)
+            return intact
+
+        if not scope.atomically(step) and (rest := [message for message in messages if waiting.get(message.id)]):
+            self._finish(scope, waiting, rest)  # a message was deleted meanwhile, so what was found may hold it
+
+    def _extract(self, scope: Scope, messages: Sequence[Message]) -> list[tuple[str, dict[str, Any]]]:
+        def related() -> list[Entry]:
+            facts = self._beliefs(scope, "\n".join(message.content[:2000] for message in messages[-20:]))
+            return [fact for fact, _ in itertools.islice(facts, _RELATED)]
+
+        own = [message for message in messages if message.role == "user"] or messages
+        defaults = {"sources": [message.id for message in own][-1000:], "at": messages[-1].at}
+
+        def checked(content: str, fields: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+            fields = defaults | {name: value for name, value in fields.items() if value is not None}
+            self._new_fact(scope, content, fields)
+            return content, fields
+
+        assert self.extract
+        try:
+            return each_item(resolve(self.extract(Turn(messages, self.wanted, related))), checked)
+        except InvalidInput as error:
+            raise ExtractionError(f"the extractor of {self!r} gave what cannot be stored: {error}") from error
+        except CruxError:
+            raise
+        except Exception as error:
+            raise ExtractionError(f"the extractor of {self!r} failed: {type(error).__name__}: {error}") from error
+
+    def _keep(self, scope: Scope, found: Iterable[tuple[str, dict[str, Any]]]) -> None:
+        for content, fields in found:
+            with contextlib.suppress(Declined):
+                self._offer(scope, content, fields)
+
+    def tools(self, scope: Scope) -> Iterable[Tool]:
+        def remember(content: str, subject: str | None = None) -> str:
+            kept = self._offer(scope, content, {"subject": subject or None})
+            if kept is None:
+                return "Not saved: it is already known, or was rejected before."
+            return "Saved for a person to review." if isinstance(kept, Proposal) else "Saved."
+
+        remember.__doc__ = (
+            f"Save one short sentence for later conversations. This memory is for {self.wanted}."
+            " Give a subject, such as 'employer', to replace what was known on it."
+        )
+        return [*super().tools(scope), Tool(self.tool_name("remember"), remember, writes=True)]
+
+    apropose = twin(propose)
+
+
+class Procedures(Facts):
+    """Learned ways of working."""
+
+    priority = 80
+    title = "Operating memory"
+    wanted = "standing instructions on how the assistant should work, and methods that proved to work"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Generic
@@ -77,7 +78,9 @@ class Shelf(Generic[E]):
         transaction = self._transaction
         body = codec.Body(entry, tuple(entry.labels()), entry.needs_one_source)
         terms = analyse(entry) if self.partition.kind == codec.ENTRIES else b""
-        if terms and self.block.embedder:
+        if terms and self.block.embedder and self.scope.is_deferring:
+            self.scope.defer(functools.partial(self._embed_stored, entry.id))
+        elif terms and self.block.embedder:
             transaction.finishers[self.partition] = self._embed
         record = Record(entry.id, codec.sort_key(entry.at, old.sort if old else None), codec.encode(body), terms)
         links.put(transaction, self.partition, record, links.names_of(self.partition, body.labels, entry.sources), old)
@@ -86,6 +89,12 @@ class Shelf(Generic[E]):
         if (embedder := self.block.embedder) and (bare := [record for record in records if not record.vectors]):
             stamp = upkeep.stamp_for(self.scope.store, self.partition, embedder)
             embedder.fill(bare, stamp, self._transaction.memo.setdefault((embedder, stamp), {}))
+
+    def _embed_stored(self, id: str) -> None:
+        store, embedder = self.scope.store, self.block.embedder
+        if embedder and (record := store.get(self.partition, id)) and not record.vectors:
+            stamp = upkeep.stamp_for(store, self.partition, embedder)
+            upkeep.rebuild(store, self.partition, self.entry_type, [id], embedder, stamp)
 
     def remove(self, id: str) -> bool:
         """Remove an entry and nothing else. Returns whether it was there."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, cast
@@ -17,6 +18,7 @@ from crux_memory.entries import Entry, new_entry
 from crux_memory.errors import InvalidInput
 from crux_memory.stores.links import digest
 from crux_memory.times import Duration, to_duration
+from crux_memory.tools import Tool, object_schema
 from crux_memory.twins import twin
 from crux_memory.values import check_json
 
@@ -86,11 +88,13 @@ class WorkingState(BaseBlock, Generic[T]):
         scope.atomically(step)
 
     def _write(self, scope: Scope, op: str, data: Any, given: Any = None) -> T:
-        value = self._typed(data)
-        if unknown := _unknown_field(data if given is None else given, value):
+        policy = scope.setup.policy
+        value = self._typed(policy.redacted(data))
+        if unknown := _unknown_field(policy.redacted(data if given is None else given), value):
             raise InvalidInput(f"{self!r} has no field {unknown!r} in its schema")
         content = msgspec.json.encode(_plain(value)).decode()
-        self._shelf(scope).put(new_entry(Entry, content, scope.now(), scope.thread, {"id": self._id(scope)}))
+        policy.judge(entry := new_entry(Entry, content, scope.now(), scope.thread, {"id": self._id(scope)}))
+        self._shelf(scope).put(entry)
         self.report(scope, op, [self._id(scope)])
         return value
 
@@ -109,6 +113,28 @@ class WorkingState(BaseBlock, Generic[T]):
             for key, value in fields:
                 if value is not None:
                     yield entry.replace(content=f"{key}: {_shown(value)}")
+
+    def tools(self, scope: Scope) -> Iterable[Tool]:
+        def get() -> object:
+            """Read the working state of this conversation."""
+            return _plain(self.get(scope))
+
+        def update(changes: dict[str, Any]) -> object:
+            """Set some fields of this conversation's working state, such as the goal or the next step."""
+            return _plain(self.patch(scope, changes))
+
+        return [
+            Tool(self.tool_name("get"), get),
+            Tool(self.tool_name("update"), update, writes=True, schema=self._tool_schema),
+        ]
+
+    @functools.cached_property
+    def _tool_schema(self) -> Mapping[str, Any] | None:
+        if self.schema is None:
+            return None
+        fields: dict[str, Any] = object_schema(self.schema) | {"required": []}
+        definitions = {"$defs": fields.pop("$defs")} if "$defs" in fields else {}
+        return {"type": "object", "properties": {"changes": fields}, "required": ["changes"], **definitions}
 
     def sweep(self, scope: Scope, *, dry_run: bool = False) -> int:
         shelf, now = self._shelf(scope), scope.now()

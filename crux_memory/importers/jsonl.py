@@ -24,7 +24,7 @@ def import_jsonl(scope: Scope, block: Block[Any], path: Path) -> Counter[str]:
             with _at(f"{path.name}, line {number}"):
                 value = json.loads(line)
                 for raw in field(value, "messages") or [value]:
-                    messages = list(read_message(raw))
+                    messages = list(read_message(raw, scope.now()))
                     counts["not a turn"] += not messages
                     for message in messages:
                         at = field(raw, "at", "timestamp", "created_at")

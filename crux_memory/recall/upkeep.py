@@ -13,8 +13,11 @@ from crux_memory.stores import Expected, Partition, Store, Write, codec
 
 def stamp_for(store: Store, partition: Partition, embedder: Embedder) -> int:
     """The stamp for new vectors, after checking that they will go with the partition's newest ones."""
-    newest = store.scan(partition, descending=True, limit=1)
-    return embedder.verify(newest[0]) if newest and newest[0].vectors else embedder.stamp
+    for limit in (1, 16):  # the very newest may still be waiting for theirs
+        for record in store.scan(partition, descending=True, limit=limit):
+            if record.vectors:
+                return embedder.verify(record)
+    return embedder.stamp
 
 
 def chores(index: Index, embedder: Embedder) -> tuple[list[str], list[str]]:

@@ -2,10 +2,11 @@
 
 import bisect
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from crux_memory.blocks import BaseBlock
+from crux_memory.blocks.base import Offer
 from crux_memory.entries import Entry, Hit
 from crux_memory.renderers import excerpts
 from crux_memory.renderers.formats import Format
@@ -17,24 +18,30 @@ _SMALLEST_SECTION = 16  # tokens
 
 
 class _Offer(NamedTuple):
-    whole: Entry
-    shown: Entry
+    whole: tuple[Entry, ...]
+    shown: tuple[Entry, ...]
     hit: Hit | None = None  # set if the entry is long enough to be cut
 
 
 class Draft:
-    """A prompt that grows a section at a time, and always fits."""
+    """A prompt that grows a section at a time, and always fits.
 
-    def __init__(self, format: Format, meter: Meter, budget: int, query: str) -> None:
-        self.format, self.meter, self.budget, self.query = format, meter, budget, query
+    `frame` wraps the whole text, and entries whose content is in `known` are left out.
+    """
+
+    def __init__(
+        self, format: Format, meter: Meter, budget: int, query: str, frame: Callable[[str], str], known: Iterable[str]
+    ) -> None:
+        self.format, self.meter, self.budget, self.query, self.frame = format, meter, budget, query, frame
         self.sections: list[Section] = []
         self.text = ""
         self._shown: set[tuple[str, str]] = set()
+        self._known = set(known)
 
     def prompt(self) -> Prompt:
         return Prompt(self.text, self.sections, self.budget, self.meter)
 
-    def add(self, block: BaseBlock, offered: Iterable[Entry | Hit]) -> None:
+    def add(self, block: BaseBlock, offered: Iterable[Offer]) -> None:
         """Show up to `block.limit` of the entries offered, preferring the earlier ones."""
         filling, offers = _Filling(self, block), self._unseen(offered)
         dropped = filling.take(list(itertools.islice(offers, filling.limit)))
@@ -45,20 +52,21 @@ class Draft:
             filling.take(spare)
         filling.restore()
         self.text = filling.text
-        self._shown.update((offer.whole.id, offer.whole.content) for offer in filling.kept)
+        self._shown.update((entry.id, entry.content) for offer in filling.kept for entry in offer.whole)
         if filling.kept or dropped:
             self.sections.append(filling.section(filling.kept, dropped))
 
-    def _unseen(self, offered: Iterable[Entry | Hit]) -> Iterator[_Offer]:
+    def _unseen(self, offered: Iterable[Offer]) -> Iterator[_Offer]:
         seen = set(self._shown)
         for item in offered:
-            entry = item.entry if isinstance(item, Hit) else item
-            if (entry.id, entry.content) not in seen:
-                seen.add((entry.id, entry.content))
+            entries = (item.entry,) if isinstance(item, Hit) else item if isinstance(item, tuple) else (item,)
+            keys = [(entry.id, entry.content) for entry in entries]
+            if seen.isdisjoint(keys) and self._known.isdisjoint(key[1] for key in keys):
+                seen.update(keys)
                 if isinstance(item, Hit) and item.passage_number is not None:
-                    yield _Offer(entry, excerpts.passage(item), item)
+                    yield _Offer(entries, (excerpts.passage(item),), item)
                 else:
-                    yield _Offer(entry, entry)
+                    yield _Offer(entries, entries)
 
 
 class _Filling:
@@ -72,7 +80,7 @@ class _Filling:
         self.text = draft.text
 
     def section(self, offers: Sequence[_Offer], dropped: Sequence[Entry] = ()) -> Section:
-        block, entries = self._block, [offer.shown for offer in offers]
+        block, entries = self._block, [entry for offer in offers for entry in offer.shown]
         if block.dated:
             entries = sorted(entries, key=lambda entry: (entry.at, entry.created_at), reverse=True)[::-1]
         return Section(block.id, block.title or block.id, entries, dropped, block.dated)
@@ -82,7 +90,7 @@ class _Filling:
         draft, section, own_budget = self._draft, self.section(offers), self._block.budget
         if own_budget is not None and not draft.meter.fits(draft.format([section]), own_budget):
             return False
-        if fits := draft.meter.fits(text := draft.format([*self._earlier, section]), draft.budget):
+        if fits := draft.meter.fits(text := draft.frame(draft.format([*self._earlier, section])), draft.budget):
             self.kept, self.text = offers, text
         return fits
 
@@ -90,16 +98,16 @@ class _Filling:
         """Add each offer that still fits, in order, and return the entries of those that do not."""
         if not pending or (len(self.kept) + len(pending) <= self.limit and self._try(self.kept + pending)):
             return []
-        dropped = []
+        dropped: list[Entry] = []
         while pending and len(self.kept) < self.limit:
             pending = pending[self._take_run(pending[: self.limit - len(self.kept)]) :]
             if pending and len(self.kept) < self.limit:
                 offer = pending.pop(0)
                 if not (
                     offer.hit
-                    and self._try([*self.kept, offer._replace(shown=excerpts.snippet(offer.hit, self._draft.query))])
+                    and self._try([*self.kept, offer._replace(shown=(excerpts.snippet(offer.hit, self._draft.query),))])
                 ):
-                    dropped.append(offer.whole)
+                    dropped += offer.whole
         return dropped
 
     def _take_run(self, offers: list[_Offer]) -> int:
@@ -119,7 +127,7 @@ class _Filling:
 
     def restore(self) -> None:
         for place, offer in enumerate(self.kept):
-            if offer.hit and self._may_hold(len(offer.whole.content) - len(offer.shown.content)):
+            if offer.hit and self._may_hold(len(offer.whole[0].content) - len(offer.shown[0].content)):
                 self._try([*self.kept[:place], _Offer(offer.whole, offer.whole), *self.kept[place + 1 :]])
 
     def _may_hold(self, characters: int) -> bool:

@@ -44,6 +44,7 @@ class Transaction:
         self.staged: dict[Partition, Staged] = {}
         self.afterwards: list[Callable[[], None]] = []
         self._expected = dict(self._seen_by_caller)
+        self._read: dict[tuple[Partition, str], Record | None] = {}
         self._by_prefix: dict[tuple[Partition, bytes], set[str]] = {}
         self._undo: list[tuple[Staged, str, Record | bool | None]] = []
 
@@ -58,13 +59,16 @@ class Transaction:
     def get(self, partition: Partition, key: str) -> Record | None:
         if key in (staged := self.staged.get(partition, {})):
             return staged[key]
+        if not self.is_open:
+            return self.store.get(partition, key)
         if self._stepping and self._expected.get((partition, None)) == 0:
             return None
-        record = self.store.get(partition, key)
-        if self.is_open:
-            version = self._expected.setdefault((partition, key), record.version if record else 0)
-            if not self._stepping:  # the caller may act on this, and we cannot run the caller again
-                self._seen_by_caller[partition, key] = version
+        if (partition, key) not in self._read:  # a second look must agree with the first
+            self._read[partition, key] = self.store.get(partition, key)
+        record = self._read[partition, key]
+        version = self._expected.setdefault((partition, key), record.version if record else 0)
+        if not self._stepping:  # the caller may act on this, and we cannot run the caller again
+            self._seen_by_caller[partition, key] = version
         return record
 
     def scan(

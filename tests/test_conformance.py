@@ -1,0 +1,96 @@
+import itertools
+import runpy
+from pathlib import Path
+
+import pytest
+
+from crux_memory import Block, episodes, facts, procedures, recent_messages, reflections
+from crux_memory.stores import Drop, InMemoryStore, SQLiteStore
+from crux_memory.testing import STORE_CHECKS, check_block, check_store
+
+
+@pytest.mark.parametrize("kind", [Block, episodes, facts, procedures, recent_messages, reflections])
+def test_our_blocks_conform(kind):
+    check_block(kind())
+
+
+def test_the_example_block_conforms_and_captures(capsys):
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "custom_block.py"), run_name="__main__")
+    check_block(example["Promises"]())
+    assert capsys.readouterr().out == "## Promises made\n- I'll send the invoice on Friday.\n"
+
+
+@pytest.mark.parametrize("check", STORE_CHECKS)
+def test_our_stores_conform(store, check):
+    check(store)
+
+
+def test_check_store_takes_a_factory(tmp_path):
+    numbers = itertools.count()
+    check_store(lambda: SQLiteStore(tmp_path / f"{next(numbers)}.db"))
+
+
+class Caching(Block):
+    hits = {}
+
+    def recall(self, scope, query=None, **options):
+        return self.hits.setdefault(query, super().recall(scope, query, **options))
+
+
+class Unfiltered(Block):
+    def recall(self, scope, query=None, *, limit=10, **options):
+        return super().recall(scope, query, limit=limit)
+
+
+class Anonymous(Block):
+    def record(self, scope, content, *, id=None, **fields):
+        return super().record(scope, content, **fields)
+
+
+class Hoarding(Block):
+    def evict(self, scope, id, **gc):
+        self.get(scope, id)
+
+
+@pytest.mark.parametrize(
+    ("kind", "complaint"),
+    [
+        (Caching, "never sees another"),
+        (Unfiltered, "applies filters"),
+        (Anonymous, "retry"),
+        (Hoarding, "evict remove"),
+    ],
+)
+def test_a_broken_block_is_caught(kind, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        check_block(kind())
+
+
+class Trusting(InMemoryStore):
+    def commit(self, writes, expected):
+        super().commit(writes, {})
+
+
+class Piecemeal(InMemoryStore):
+    def commit(self, writes, expected):
+        for write in writes:
+            super().commit([write], expected)
+
+
+class Clinging(InMemoryStore):
+    def commit(self, writes, expected):
+        super().commit([write for write in writes if not isinstance(write, Drop)], expected)
+
+
+class Forgetful(InMemoryStore):
+    def changes(self, partition, cursor):
+        return super().changes(partition, cursor)._replace(removed=())
+
+
+@pytest.mark.parametrize(
+    ("kind", "complaint"),
+    [(Trusting, "expectations"), (Piecemeal, "all or nothing"), (Clinging, "a drop"), (Forgetful, "changes tell")],
+)
+def test_a_broken_store_is_caught(kind, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        check_store(kind)
