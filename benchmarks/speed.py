@@ -1,9 +1,10 @@
 """Times public calls on SQLite beside the peers. Usage: python benchmarks/speed.py DATA [PART...]
 
-A part is a size (600, 10000, 100000), "users" or "end-to-end". With none given, all of them run.
+A part is a size (600, 10000, 100000), "users", "tasks" or "end-to-end". With none given, all of them run.
 """
 
 import contextlib
+import functools
 import pickle
 import sqlite3
 import statistics
@@ -16,7 +17,7 @@ import numpy as np
 import peers
 from corpus import Corpus, heading, medians, row, timed
 
-from crux_memory import episodes, facts, local_embedder, memory, recent_messages, working_state
+from crux_memory import episodes, facts, local_embedder, memory, recent_messages, task_episodes, working_state
 
 # The largest size that each peer loads in a few minutes.
 PEERS = {peers.Chroma: 100_000, peers.LangGraph: 10_000, peers.Mem0: 600}
@@ -206,6 +207,41 @@ def among_users(corpus, scratch):
     print(f"| peak memory while all 1,000 are visited | {peak:.0f} MB | | | ≤ 300 MB |")
 
 
+def tasks(corpus, scratch):
+    block, log, texts = task_episodes(), episodes(), [item["content"] for item in corpus.items]
+    scopes = {
+        size: memory("bench", store=f"{scratch}/{size}.db", namespace="one", blocks=[block, log]).scope()
+        for size in (100, 10_000)
+    }
+    for size, scope in scopes.items():
+        with scope.transaction():
+            for number in range(size):
+                id = block.start(scope, texts[number % 600], type="chore", tags=["bench"]).id
+                for outcome in ("failure", "success"):
+                    block.log_step(scope, id, texts[number % 599], outcome=outcome, tool=outcome)
+                block.complete(scope, id, "success")
+    open_ids = {size: [block.start(scope, text).id for text in texts[:60]] for size, scope in scopes.items()}
+    for work, action in {
+        "active": lambda size, _: block.active(scopes[size]),
+        "complete": lambda size, number: block.complete(
+            scopes[size], open_ids[size][number], "success", insights=["Check first"]
+        ),
+        "a page of list": lambda size, _: block.list(scopes[size], limit=20, offset=60),
+    }.items():
+        times = medians({size: functools.partial(action, size) for size in scopes}, range(60))
+        row(f"{work} with 10,000 tasks", times[10_000], times[100], "with 100", "≤ 2")
+    scope = scopes[100]
+    long, short = (block.start(scope, goal).id for goal in ("long", "short"))
+    for _ in range(5000):
+        block.log_step(scope, long, "step")
+    actions = {
+        id: functools.partial(block.log_step, scope, id, outcome="success", tool="shell") for id in (long, short)
+    }
+    times = medians(actions | {"record": functools.partial(log.record, scope)}, texts[:400])
+    row("log_step", times[short], times["record"], "an episode write", "≤ 1.5")
+    row("log_step past step 5,000", times[long], times[short], "a new task", "1")
+
+
 def end_to_end(corpus, scratch):
     Path(f"{scratch}/words").mkdir()
     systems = {"words": peers.Crux(f"{scratch}/words", None), "vectors": peers.Crux(scratch, local_embedder())}
@@ -218,7 +254,7 @@ def end_to_end(corpus, scratch):
 
 
 def main(folder, *parts):
-    parts = parts or ("600", "10000", "100000", "users", "end-to-end")
+    parts = parts or ("600", "10000", "100000", "users", "tasks", "end-to-end")
     corpus = Corpus(folder, max(int(part) if part.isdigit() else 600 for part in parts) + WRITES)
     heading()
     for part in parts:
@@ -226,7 +262,7 @@ def main(folder, *parts):
             if part.isdigit():
                 at_size(corpus, int(part), scratch)
             else:
-                {"users": among_users, "end-to-end": end_to_end}[part](corpus, scratch)
+                {"users": among_users, "tasks": tasks, "end-to-end": end_to_end}[part](corpus, scratch)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """Memory for LLM apps."""
 
-from crux_memory.blocks import BaseBlock, Block, Fact, Proposal
+from crux_memory.blocks import BaseBlock, Block, Fact, Proposal, Task
 from crux_memory.blocks import Episodes as episodes
 from crux_memory.blocks import Facts as facts
 from crux_memory.blocks import Procedures as procedures
 from crux_memory.blocks import RecentMessages as recent_messages
 from crux_memory.blocks import Reflections as reflections
+from crux_memory.blocks import TaskEpisodes as task_episodes
 from crux_memory.blocks import WorkingState as working_state
 from crux_memory.composer import Memory, memory
 from crux_memory.entries import Entry, EntryFields, Hit
@@ -54,6 +55,7 @@ __all__ = [
     "Scope",
     "Section",
     "StoreError",
+    "Task",
     "Tool",
     "Turn",
     "episodes",
@@ -66,5 +68,6 @@ __all__ = [
     "recent_messages",
     "redact_secrets",
     "reflections",
+    "task_episodes",
     "working_state",
 ]

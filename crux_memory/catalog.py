@@ -22,6 +22,7 @@ _TYPES: dict[str, type[BaseBlock]] = {
     "facts": blocks.Facts,
     "recent_messages": blocks.RecentMessages,
     "reflections": blocks.Reflections,
+    "task_episodes": blocks.TaskEpisodes,
     "working_state": blocks.WorkingState,
 }
 

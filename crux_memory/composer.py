@@ -8,7 +8,6 @@ from typing import Any, Literal, Self
 from crux_memory import catalog, namespaces
 from crux_memory.background import Background
 from crux_memory.blocks import BaseBlock, Block
-from crux_memory.blocks.base import one_of
 from crux_memory.blocks.facts import WAITING
 from crux_memory.errors import InvalidInput
 from crux_memory.events import Subscriber
@@ -23,7 +22,7 @@ from crux_memory.scope import Scope
 from crux_memory.stores import Store, StoreLike, open_store
 from crux_memory.times import Clock, system_clock
 from crux_memory.twins import twin
-from crux_memory.values import check_count, check_function, check_name
+from crux_memory.values import check_count, check_function, check_name, one_of
 
 
 class Memory:

@@ -5,3 +5,4 @@ METADATA_BYTES = 64 << 10
 JSON_DEPTH = 32
 NAME_CHARACTERS = 512  # an id, namespace, thread, tag, speaker or subject
 NAMES_PER_ENTRY = 10_000  # tags, or sources
+STEPS = 10_000  # in one task

@@ -12,8 +12,25 @@ from crux_memory.errors import Declined, InvalidInput
 from crux_memory.twins import resolve
 from crux_memory.values import check_function
 
-# Fields that tie entries together, and so must stay as they are.
-_KEYS = frozenset(["id", "thread", "role", "sources", "answers", "replaces", "block", "parent"])
+# Fields that tie entries together or hold one of our own words, and so must stay as they are.
+_KEYS = frozenset(
+    [
+        "id",
+        "thread",
+        "role",
+        "sources",
+        "answers",
+        "replaces",
+        "block",
+        "parent",
+        "task",
+        "call",
+        "kind",
+        "outcome",
+        "emotion",
+        "final_emotion",
+    ]
+)
 
 
 @attrs.frozen(kw_only=True)

@@ -7,8 +7,9 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from crux_memory import limits
-from crux_memory.blocks import Block
+from crux_memory.blocks import Block, TaskEpisodes
 from crux_memory.blocks.proposals import Proposals
+from crux_memory.blocks.tasks.book import KIND as TASKS
 from crux_memory.chat import capturing, injection
 from crux_memory.errors import CruxError, InvalidInput, NotFound
 from crux_memory.ledger import Ledger
@@ -129,8 +130,11 @@ class Scope(Ledger):
         def step() -> None:
             transaction = self.current_transaction()
             holders = [partition for partition in self.partitions() if transaction.get(partition, id)]
-            for partition in holders:
-                if isinstance(block := blocks.get(partition.block), Block):
+            for partition in sorted(holders, key=lambda partition: partition.kind != TASKS):
+                block = blocks.get(partition.block) or (
+                    TaskEpisodes(partition.block) if partition.kind == TASKS else None
+                )
+                if isinstance(block, Block):
                     with contextlib.suppress(NotFound):  # it is one of the block's side records
                         block.delete(self, id)
                         continue

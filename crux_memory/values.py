@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -75,6 +75,21 @@ def check_number(value: Any, what: str, least: float = -math.inf, most: float = 
     if not least <= float(value) <= most:
         raise InvalidInput(f"{what} must be from {least} to {most}, not {value}")
     return float(value)
+
+
+def one_of(*options: object) -> Callable[[Any, str], None]:
+    def check(value: object, what: str) -> None:
+        if value not in options:
+            raise InvalidInput(f"{what} must be one of {', '.join(map(repr, options))}, not {value!r:.60}")
+
+    return check
+
+
+def check_keywords(given: Mapping[str, Any], allowed: type) -> None:
+    """Refuse keyword arguments that a TypedDict does not list."""
+    if not given.keys() <= allowed.__annotations__.keys():
+        unknown = min(map(repr, given.keys() - allowed.__annotations__.keys()))
+        raise InvalidInput(f"there is no argument {unknown}; there are {', '.join(allowed.__annotations__)}")
 
 
 def check_function(value: object, what: str) -> None:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from crux_memory import Block, episodes, facts, procedures, recent_messages, reflections
+from crux_memory import Block, episodes, facts, procedures, recent_messages, reflections, task_episodes
 from crux_memory.stores import Drop, InMemoryStore, SQLiteStore
 from crux_memory.testing import STORE_CHECKS, check_block, check_store
 
 
-@pytest.mark.parametrize("kind", [Block, episodes, facts, procedures, recent_messages, reflections])
+@pytest.mark.parametrize("kind", [Block, episodes, facts, procedures, recent_messages, reflections, task_episodes])
 def test_our_blocks_conform(kind):
     check_block(kind())
 

@@ -25,6 +25,18 @@ def run_example(python, name):
     return python("import runpy, sys; runpy.run_path(sys.argv.pop(), run_name='__main__')", ROOT / "examples" / name)
 
 
+def test_debugging_task(python):
+    journey, prompt = run_example(python, "debugging_task.py").split("\n\n")
+    assert [line.split()[0] for line in journey.splitlines()] == [
+        "confident",
+        "uncertain",
+        "confused",
+        "frustrated",
+        "breakthrough",
+    ]
+    assert "What worked: Close the session in a finally block" in prompt and "Avoid: Restart the server" in prompt
+
+
 def test_quickstart(python):
     ann, ben = run_example(python, "quickstart.py").split("--- ben")
     assert "Globex" in ann and "Initech" not in ann and "team plan" in ann

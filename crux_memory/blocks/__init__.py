@@ -8,6 +8,7 @@ from crux_memory.blocks.facts import Facts, Procedures, Proposal
 from crux_memory.blocks.recent_messages import RecentMessages
 from crux_memory.blocks.reflections import Reflections
 from crux_memory.blocks.shelf import Shelf
+from crux_memory.blocks.tasks import Task, TaskEpisodes
 from crux_memory.blocks.working_state import WorkingState
 
 __all__ = [
@@ -21,6 +22,8 @@ __all__ = [
     "RecentMessages",
     "Reflections",
     "Shelf",
+    "Task",
+    "TaskEpisodes",
     "WorkingState",
     "setting",
 ]

@@ -19,7 +19,7 @@ from crux_memory.stores.links import digest
 from crux_memory.times import Duration, duration_text, to_duration
 from crux_memory.tools import Tool
 from crux_memory.turns import Turn
-from crux_memory.values import check_count, check_function, check_name, check_number
+from crux_memory.values import check_count, check_function, check_name, check_number, one_of
 
 if TYPE_CHECKING:
     from crux_memory.namespaces import NamespaceRule
@@ -38,14 +38,6 @@ def setting(name: str, default: Any, check: Callable[[Any, str], object] | None 
 
     fallback = attrs.Factory(lambda block: getattr(type(block), name, default), takes_self=True)
     return attrs.field(default=fallback, validator=validate, kw_only=True)
-
-
-def one_of(*options: object) -> Callable[[Any, str], None]:
-    def check(value: object, what: str) -> None:
-        if value not in options:
-            raise InvalidInput(f"{what} must be one of {', '.join(map(repr, options))}, not {value!r:.60}")
-
-    return check
 
 
 def check_scope(scope: object) -> None:

@@ -19,7 +19,7 @@ from crux_memory.stores import codec
 from crux_memory.times import When, to_aware, to_duration, to_utc
 from crux_memory.tools import Tool
 from crux_memory.twins import twin
-from crux_memory.values import check_count, check_name, check_number, check_text
+from crux_memory.values import check_count, check_keywords, check_name, check_number, check_text
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Draft = tuple[E, bool]  # a checked entry, and whether the caller chose its id
 
-_FIELDS = frozenset(EntryFields.__annotations__)
 _BULK = 100
 _SWEEP_BATCH = 500
 
@@ -48,9 +47,7 @@ class Block(BaseBlock, Generic[E]):
         return self._record(scope, [self._new(scope, content, fields)], self.shelf(scope).add)[0]
 
     def _new(self, scope: Scope, content: str, fields: Mapping[str, Any], **own: Any) -> Draft[E]:
-        if not fields.keys() <= _FIELDS:
-            unknown = min(map(repr, fields.keys() - _FIELDS))
-            raise InvalidInput(f"record takes no {unknown}; put your own fields in metadata")
+        check_keywords(fields, EntryFields)
         check_scope(scope)
         entry = new_entry(self.entry_type, content, scope.now(), scope.thread, {**fields, **own})
         return cast("E", scope.screen(entry)), fields.get("id") is not None

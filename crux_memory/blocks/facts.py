@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack
 import attrs
 import msgspec
 
-from crux_memory.blocks.base import one_of, setting
+from crux_memory.blocks.base import setting
 from crux_memory.blocks.beliefs import Beliefs, Fact, FactFields, label
 from crux_memory.blocks.block import each_item
 from crux_memory.blocks.shelf import Shelf
@@ -22,7 +22,7 @@ from crux_memory.messages import Message
 from crux_memory.tools import Tool
 from crux_memory.turns import Turn
 from crux_memory.twins import resolve, twin
-from crux_memory.values import check_function
+from crux_memory.values import check_function, one_of
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope

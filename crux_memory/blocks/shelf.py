@@ -65,16 +65,32 @@ class Shelf(Generic[E]):
         upkeep.rebuild(self.scope.store, self.partition, self.entry_type, ids, embedder, embedder.stamp)
         return len(ids)
 
+    def series(self, name: str, limit: int | None = None, *, guarded: bool = True) -> list[E]:
+        """The entries placed in a series, last first."""
+        return self._entries(self._transaction.scan(self.partition, links.prefix_for(name), limit, 0, guarded))
+
     def add(self, entry: E) -> None:
         """Write an entry whose id is known to be free."""
+        self.scope.check_writable(self.block)
         self._write(entry, None)
 
     def put(self, entry: E) -> None:
         """Write an entry, in place of any that has its id."""
+        self.scope.check_writable(self.block)
+        self.keep(entry)
+
+    def keep(self, entry: E) -> None:
+        """As `put`, for text that is already stored, which a writer may move without the app's code."""
         self._write(entry, self._transaction.get(self.partition, entry.id))
 
-    def _write(self, entry: E, old: Record | None) -> None:
+    def place(self, entry: E, series: str, number: int) -> None:
+        """As `put`, at a numbered place in a series. It is cheaper than a label, and `newest` does not order these."""
         self.scope.check_writable(self.block)
+        self._write(
+            entry, self._transaction.get(self.partition, entry.id), links.prefix_for(series) + number.to_bytes(4)
+        )
+
+    def _write(self, entry: E, old: Record | None, sort: bytes = b"") -> None:
         transaction = self._transaction
         body = codec.Body(entry, tuple(entry.labels()), entry.needs_one_source)
         terms = analyse(entry) if self.partition.kind == codec.ENTRIES else b""
@@ -82,7 +98,9 @@ class Shelf(Generic[E]):
             self.scope.defer(functools.partial(self._embed_stored, entry.id))
         elif terms and self.block.embedder:
             transaction.finishers[self.partition] = self._embed
-        record = Record(entry.id, codec.sort_key(entry.at, old.sort if old else None), codec.encode(body), terms)
+        record = Record(
+            entry.id, sort or codec.sort_key(entry.at, old.sort if old else None), codec.encode(body), terms
+        )
         links.put(transaction, self.partition, record, links.names_of(self.partition, body.labels, entry.sources), old)
 
     def _embed(self, records: Sequence[Record]) -> None:

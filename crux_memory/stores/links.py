@@ -17,7 +17,7 @@ Names = set[tuple[str, ...]]
 
 def put(transaction: Transaction, partition: Partition, record: Record, names: Names, old: Record | None) -> None:
     """Stage a record in place of `old`, with a link for each of its labels and sources."""
-    transaction.stage(partition, record.key, record)
+    transaction.stage(partition, record.key, record, series_of(record))
     if not (old or names):
         return
     before = _names_in(partition, old) if old else set()
@@ -29,7 +29,7 @@ def put(transaction: Transaction, partition: Partition, record: Record, names: N
 
 
 def remove(transaction: Transaction, partition: Partition, record: Record) -> None:
-    transaction.stage(partition, record.key, None)
+    transaction.stage(partition, record.key, None, series_of(record))
     _unlink(transaction, partition, record.key, _names_in(partition, record))
 
 
@@ -52,7 +52,7 @@ def labelled(
     transaction: Transaction, partition: Partition, label: str, limit: int | None, offset: int
 ) -> Iterator[Record]:
     """The partition's records that carry `label`, newest first."""
-    prefix = _prefix(partition.block, partition.kind, label)
+    prefix = prefix_for(partition.block, partition.kind, label)
     return (record for _, record in _follow(transaction, partition, prefix, limit, offset))
 
 
@@ -62,7 +62,7 @@ def remove_derived(transaction: Transaction, home: Partition, source: str) -> di
     pending = [source]
     while pending:
         source = pending.pop()
-        for partition, record in _follow(transaction, home, _prefix(source)):
+        for partition, record in _follow(transaction, home, prefix_for(source)):
             body = codec.decode(record.body, dict)
             others = body.entry["sources"] = [other for other in body.entry.get("sources", ()) if other != source]
             if others and body.needs_one_source:
@@ -91,11 +91,16 @@ def _links_of(partition: Partition) -> Partition:
 
 def _link(partition: Partition, target: str, name: tuple[str, ...]) -> tuple[str, bytes]:
     """A link's key, and the prefix of its sort key."""
-    prefix = _prefix(*name)
+    prefix = prefix_for(*name)
     return prefix.hex() + digest(partition.block, partition.kind, target).hex(), prefix
 
 
-def _prefix(*name: str) -> bytes:
+def series_of(record: Record) -> bytes:
+    """The prefix that a record's sort key has, if it is one of a numbered series."""
+    return record.sort[:17] if record.sort.startswith(b"#") and len(record.sort) > 16 else b""
+
+
+def prefix_for(*name: str) -> bytes:
     return b"#" + digest(*name)
 
 

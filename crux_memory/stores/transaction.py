@@ -72,10 +72,13 @@ class Transaction:
         return record
 
     def scan(
-        self, partition: Partition, prefix: bytes = b"", limit: int | None = None, offset: int = 0
+        self, partition: Partition, prefix: bytes = b"", limit: int | None = None, offset: int = 0, guarded: bool = True
     ) -> Sequence[Record]:
-        """The records whose sort key starts with `prefix`, last first."""
-        if self._stepping and (partition, None) not in self._expected:
+        """The records whose sort key starts with `prefix`, last first.
+
+        A step that makes a `guarded` scan runs again if anything in the partition changes.
+        """
+        if guarded and self._stepping and (partition, None) not in self._expected:
             self._expected[partition, None] = self._summary(partition).head
         staged = self.staged.get(partition, {})
         if prefix:

@@ -1,0 +1,217 @@
+"""Tasks, their steps and their decisions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any, Literal, Self, TypedDict, get_args
+
+from crux_memory import limits
+from crux_memory.blocks.tasks import emotions
+from crux_memory.blocks.tasks.emotions import Attempt, Emotion, Transition
+from crux_memory.entries import Entry
+from crux_memory.errors import InvalidInput
+from crux_memory.values import check_count, check_json, check_number, check_text, one_of, optional_name
+
+StepOutcome = Literal["success", "failure", "partial"]
+Outcome = Literal["success", "partial", "failure", "abandoned"]
+
+NO_GOAL = "(no goal)"
+
+_check_emotion = one_of(None, *get_args(Emotion))
+_check_step_outcome = one_of(None, *get_args(StepOutcome))
+check_outcome = one_of(*get_args(Outcome))
+
+
+def _text(value: object, what: str) -> str | None:
+    return None if value is None else check_text(value, what)
+
+
+def _number(value: object, what: str, most: float = float("inf")) -> float | None:
+    return None if value is None else check_number(value, what, 0, most)
+
+
+def _texts(values: object, what: str) -> tuple[str, ...]:
+    if isinstance(values, str):
+        values = [values]
+    if not isinstance(values, Iterable) or isinstance(values, Mapping):
+        raise InvalidInput(f"{what} must be a list of text, not {type(values).__name__}")
+    texts = tuple(check_text(value, f"each of {what}") for value in values)
+    check_text("\n".join(texts), what)
+    return tuple(filter(str.strip, texts))
+
+
+class Step(Entry, frozen=True, kw_only=True):
+    number: int = 0
+    outcome: StepOutcome | None = None
+    tool: str | None = None
+    output: str | None = None
+    reasoning: str | None = None
+    latency_ms: float | None = None
+    entropy: float | None = None
+    emotion: Emotion | None = None  # as stated; the task's `journey` has what was detected
+    call: str | None = None  # the id of the captured tool call that this is
+
+    @property
+    def action(self) -> str:
+        return self.content
+
+    def checked(self) -> Self:
+        _check_step_outcome(self.outcome, "outcome")
+        _check_emotion(self.emotion, "emotion")
+        return (
+            super()
+            .checked()
+            .replace(
+                tool=optional_name(self.tool, "tool"),
+                output=_text(self.output, "output"),
+                reasoning=_text(self.reasoning, "reasoning"),
+                latency_ms=_number(self.latency_ms, "latency_ms"),
+                entropy=_number(self.entropy, "entropy"),
+            )
+        )
+
+
+class StepFields(TypedDict, total=False):
+    outcome: StepOutcome | None
+    tool: str | None
+    output: str | None
+    reasoning: str | None
+    latency_ms: float | None
+    entropy: float | None
+    emotion: Emotion | None
+
+
+class Decision(Entry, frozen=True, kw_only=True):
+    rationale: str | None = None
+    alternatives: tuple[str, ...] = ()
+
+    @property
+    def choice(self) -> str:
+        return self.content
+
+    def labels(self) -> Iterable[str]:
+        return self.sources  # its task
+
+    def checked(self) -> Self:
+        rationale, alternatives = _text(self.rationale, "rationale"), _texts(self.alternatives, "alternatives")
+        return super().checked().replace(rationale=rationale, alternatives=alternatives)
+
+
+class Task(Entry, frozen=True, kw_only=True):
+    """`content` is the goal, and `at` the start."""
+
+    type: str | None = None
+    domain: str | None = None
+    complexity: int | None = None
+    context: dict[str, Any] = {}
+    parent: str | None = None
+    emotion: Emotion | None = None  # as stated at the start
+    archived: bool = False
+    #: The last activity other than a step.
+    touched_at: datetime | None = None
+
+    ended_at: datetime | None = None
+    outcome: Outcome | None = None
+    timed_out: bool = False
+    verdict: str | None = None
+    artifacts: tuple[str, ...] = ()
+    insights: tuple[str, ...] = ()
+    quality: float | None = None
+    satisfaction: float | None = None
+    final_emotion: Emotion | None = None
+    breakthrough_at: datetime | None = None
+
+    # These are stored apart, so that a step costs the same however many came before it.
+    steps: tuple[Step, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    journey: tuple[Transition, ...] = ()
+
+    @property
+    def goal(self) -> str | None:
+        return None if self.content == NO_GOAL else self.content
+
+    @property
+    def completed(self) -> bool:
+        return self.ended_at is not None
+
+    @property
+    def duration(self) -> timedelta | None:
+        return self.ended_at - self.at if self.ended_at else None
+
+    @property
+    def initial_emotion(self) -> Emotion:
+        return self.emotion or "confident"
+
+    @property
+    def failed_attempts(self) -> Sequence[Step]:
+        return [step for step in self.steps if step.outcome == "failure"]
+
+    @property
+    def working_steps(self) -> Sequence[Step]:
+        """Those that succeeded or, if none says so, those that did not fail."""
+        succeeded = [step for step in self.steps if step.outcome == "success"]
+        return succeeded or [step for step in self.steps if step.outcome != "failure"]
+
+    @property
+    def success_pattern(self) -> str | None:
+        return " → ".join(step.action for step in self.working_steps) or None if self.outcome == "success" else None
+
+    def with_steps(self, steps: Sequence[Step]) -> Self:
+        """With its steps, and with all that follows from them."""
+        attempts = [Attempt(s.at, s.number, s.action, s.outcome, s.entropy, s.emotion) for s in steps]
+        if self.ended_at and self.outcome != "abandoned" and not (steps and steps[-1].outcome == self.outcome):
+            attempts.append(Attempt(self.ended_at, None, outcome=self.outcome))
+        journey = emotions.journey(Attempt(self.at, None, stated=self.emotion), attempts)
+        return self.replace(
+            steps=tuple(steps),
+            journey=journey,
+            final_emotion=journey[-1].emotion if self.completed else None,
+            breakthrough_at=next((change.at for change in journey if change.emotion == "breakthrough"), None),
+        )
+
+    def labels(self) -> Iterable[str]:
+        yield "archived" if self.archived else "listed"
+        if not self.archived:
+            yield from ("completed",) if self.completed else ("open", f"open in {self.thread or ''}")
+        yield from (f"{name} {value}" for name in ("parent", "type", "domain") if (value := getattr(self, name)))
+        yield from (f"tag {tag}" for tag in self.tags)
+
+    def checked(self) -> Self:
+        _check_emotion(self.emotion, "emotion")
+        if not isinstance(self.context, Mapping):
+            raise InvalidInput(f"context must be a mapping, not {self.context!r:.60}")
+        complexity = None if self.complexity is None else check_count(self.complexity, "complexity", 1)
+        check_number(complexity or 1, "complexity", 1, 10)
+        return (
+            super()
+            .checked()
+            .replace(
+                type=optional_name(self.type, "type"),
+                domain=optional_name(self.domain, "domain"),
+                complexity=complexity,
+                context=check_json(self.context, "context", limits.METADATA_BYTES),
+                parent=optional_name(self.parent, "parent"),
+                verdict=_text(self.verdict, "verdict"),
+                artifacts=_texts(self.artifacts, "artifacts"),
+                insights=_texts(self.insights, "insights"),
+                quality=_number(self.quality, "quality", 10),
+                satisfaction=_number(self.satisfaction, "satisfaction", 1),
+            )
+        )
+
+
+class TaskFields(TypedDict, total=False):
+    type: str | None
+    domain: str | None
+    complexity: int | None
+    context: Mapping[str, Any] | None
+    tags: Iterable[str] | None
+    emotion: Emotion | None
+    parent: str | None
+
+
+class EndFields(TypedDict, total=False):
+    verdict: str | None
+    artifacts: Iterable[str] | None
+    quality: float | None
+    satisfaction: float | None
+    insights: Iterable[str] | None

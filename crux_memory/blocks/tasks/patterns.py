@@ -1,0 +1,123 @@
+"""What recurs across tasks, found by counting."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from statistics import fmean
+from typing import Literal
+
+import attrs
+
+from crux_memory.blocks.tasks import lessons
+from crux_memory.blocks.tasks.model import Step, Task
+from crux_memory.entries import Entry
+from crux_memory.stores.links import digest
+
+_LONGEST_SEQUENCE = 6
+_MOST_TOOLS, _MOST_RECOVERIES = 200, 20  # per task, from its end
+
+
+class Trace(Entry, frozen=True, kw_only=True):
+    """All that patterns need of a finished task. `content` is its outcome."""
+
+    task: str
+    tools: tuple[str, ...] = ()
+    recoveries: tuple[tuple[str, str], ...] = ()
+
+    def labels(self) -> Iterable[str]:
+        return (self.task,)
+
+
+def trace(task: Task, now: datetime) -> Trace:
+    decided = [step for step in task.steps if step.outcome in ("success", "failure")]
+    pairs = [
+        pair for pair in itertools.pairwise(decided) if (pair[0].outcome, pair[1].outcome) == ("failure", "success")
+    ]
+    pairs = pairs[-_MOST_RECOVERIES:]
+    return Trace(
+        id=digest(task.id, "trace").hex(),
+        content=task.outcome or "",
+        at=now,
+        created_at=now,
+        sources=lessons.sources(task, *pairs),
+        task=task.id,
+        tools=tuple(tool for tool, _ in itertools.groupby(step.tool for step in task.steps if step.tool))[
+            -_MOST_TOOLS:
+        ],
+        recoveries=tuple((_gist(failure), _gist(fix)) for failure, fix in pairs),
+    )
+
+
+def _gist(step: Step) -> str:
+    return step.tool if step.call and step.tool else lessons.clip(step.action)  # a call's arguments seldom recur
+
+
+@attrs.frozen
+class Pattern:
+    """A run of tools or, for a recovery, what failed and what fixed it."""
+
+    kind: Literal["sequence", "recovery"]
+    steps: tuple[str, ...]
+    tasks: tuple[str, ...]
+    successes: int
+
+    @property
+    def success_rate(self) -> float:
+        return self.successes / len(self.tasks)
+
+    @property
+    def score(self) -> float:
+        """The lower end of the 95% Wilson interval of the success rate, so that nine of ten beats one of one."""
+        count, rate, z = len(self.tasks), self.success_rate, 1.96
+        margin = z * math.sqrt(rate * (1 - rate) / count + z * z / (4 * count * count))
+        return max((rate + z * z / (2 * count) - margin) / (1 + z * z / count), 0)
+
+
+def _runs(tools: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for length in range(1 + (len(tools) > 1), _LONGEST_SEQUENCE + 1):
+        yield from (tools[start : start + length] for start in range(len(tools) - length + 1))
+
+
+def find(traces: Sequence[Trace], min_tasks: int) -> Sequence[Pattern]:
+    """Best first. A run of tools is left out if a longer one that holds it has the same tasks."""
+    support: dict[tuple[Literal["sequence", "recovery"], tuple[str, ...]], dict[str, bool]] = {}
+    for one in traces:
+        for steps in _runs(one.tools):
+            support.setdefault(("sequence", steps), {})[one.task] = one.content == "success"
+        for steps in one.recoveries:
+            support.setdefault(("recovery", steps), {})[one.task] = one.content == "success"
+    covered = {
+        (kind, part)
+        for (kind, steps), tasks in support.items()
+        for part in (steps[1:], steps[:-1])
+        if len(support.get((kind, part), ())) == len(tasks)
+    }
+    found = [
+        Pattern(*key, tuple(tasks), sum(tasks.values()))
+        for key, tasks in support.items()
+        if key not in covered and len(tasks) >= min_tasks
+    ]
+    return sorted(found, key=lambda pattern: (-pattern.score, -len(pattern.tasks), pattern.kind, pattern.steps))
+
+
+@attrs.frozen
+class Stats:
+    total: int
+    successes: int
+    #: Over the tasks that have one; None if none does.
+    mean_duration: timedelta | None
+    mean_quality: float | None
+    breakthrough_rate: float
+
+
+def stats(tasks: Sequence[Task]) -> Stats:
+    seconds = [task.duration.total_seconds() for task in tasks if task.duration is not None]
+    qualities = [task.quality for task in tasks if task.quality is not None]
+    return Stats(
+        total=len(tasks),
+        successes=sum(task.outcome == "success" for task in tasks),
+        mean_duration=timedelta(seconds=fmean(seconds)) if seconds else None,
+        mean_quality=fmean(qualities) if qualities else None,
+        breakthrough_rate=sum(task.breakthrough_at is not None for task in tasks) / max(len(tasks), 1),
+    )
