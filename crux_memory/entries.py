@@ -103,6 +103,8 @@ class Hit(Generic[E_co]):
     score: float
     reasons: Mapping[str, float] = attrs.field(factory=dict)
     passage_number: int | None = attrs.field(default=None, repr=False)
+    #: Rises with the order in which entries were first written.
+    written: int = attrs.field(default=0, repr=False, eq=False)
 
     @property
     def passage(self) -> str:

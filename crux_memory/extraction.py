@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from crux_memory.entries import Entry
-from crux_memory.errors import ExtractionError, InvalidInput
+from crux_memory.errors import ExtractionError
 from crux_memory.messages import read_message, reply_messages
 from crux_memory.times import system_clock
 from crux_memory.turns import Turn
@@ -35,12 +35,17 @@ _FACT_FIELDS = (
 )
 
 
+_LIST_KEYS = ("memories", "facts", "procedures", "insights")
+
+
 class _Found(msgspec.Struct):
+    """Only `content` must be right. A model's slip in another field costs that field, and not the turn."""
+
     content: str
-    subject: str | None = None
-    replaces: int | None = None
-    confidence: float | None = None
-    sources: list[int] | None = None
+    subject: Any = None
+    replaces: Any = None
+    confidence: Any = None
+    sources: Any = None
 
 
 def llm_extractor(llm: Llm) -> Extract:
@@ -49,16 +54,21 @@ def llm_extractor(llm: Llm) -> Extract:
 
     def extract(turn: Turn) -> list[Mapping[str, Any]]:
         task = f"From the messages, pick out {turn.wanted or 'what is worth remembering'}. Do not repeat what is known."
-        return [
-            {
-                "content": found.content,
-                "subject": " ".join((found.subject or "").split()) or None,
-                "replaces": next(iter(_ids([found.replaces], turn.related)), None),
-                "confidence": 1 if found.confidence is None else min(max(found.confidence, 0), 1),
-                "sources": _ids(found.sources, turn.messages) or None,
-            }
-            for found in _ask(llm, f"{task} {_RULES % _FACT_FIELDS}", turn.related, turn.messages)
-        ]
+        candidates, taken = list[Mapping[str, Any]](), {"", "null", "none"}
+        for found in _ask(llm, f"{task} {_RULES % _FACT_FIELDS}", turn.related, turn.messages):
+            subject = " ".join(found.subject.split()) if isinstance(found.subject, str) else ""
+            confidence = found.confidence if type(found.confidence) in (int, float) else 1
+            candidates.append(
+                {
+                    "content": found.content,
+                    "subject": None if subject.casefold() in taken else subject,  # two allergies are both true
+                    "replaces": next(iter(_ids(found.replaces, turn.related)), None),
+                    "confidence": min(1, max(0, confidence)),
+                    "sources": _ids(found.sources, turn.messages) or None,
+                }
+            )
+            taken.add(subject.casefold())
+        return candidates
 
     return extract
 
@@ -73,18 +83,21 @@ def reflect_on(llm: Llm, known: Sequence[Entry], entries: Sequence[Entry]) -> li
     ]
 
 
-def _ids(numbers: Iterable[int | None] | None, entries: Sequence[Entry]) -> list[str]:
-    return [entries[number - 1].id for number in numbers or () if number and 0 < number <= len(entries)]
+def _ids(numbers: object, entries: Sequence[Entry]) -> list[str]:
+    by_number = {str(number): entry.id for number, entry in enumerate(entries, 1)}
+    given = map(str, numbers if isinstance(numbers, list) else [numbers])
+    return [by_number[number] for number in given if number in by_number]
 
 
 def _ask(llm: Llm, task: str, known: Sequence[Entry], entries: Sequence[Entry]) -> list[_Found]:
     data = {"known": _numbered(known, "subject"), "messages": _numbered(entries, "speaker")}
     # One user message, since Anthropic takes its system prompt apart from the messages.
-    reply = resolve(llm([{"role": "user", "content": f"{task}\n\n{msgspec.json.encode(data).decode()}"}]))
+    prompt = [{"role": "user", "content": f"{task}\n\n{msgspec.json.encode(data).decode()}"}]
     try:
+        reply = resolve(llm(prompt))
         said = [message.text for raw in reply_messages(reply) for message in read_message(raw, system_clock())]
-    except InvalidInput as error:
-        raise ExtractionError(f"cannot read the model's reply: {error}") from None
+    except Exception as error:
+        raise ExtractionError(f"the model gave no readable reply: {type(error).__name__}: {error}") from error
     return _read_answer("\n".join(said))
 
 
@@ -97,18 +110,21 @@ def _numbered(entries: Sequence[Entry], caption: str) -> list[dict[str, Any]]:
 
 def _read_answer(text: str) -> list[_Found]:
     """The memories in JSON that may stand inside fences or prose. Broken JSON is an error, not an empty list."""
-    text, answers, end = whole_characters(text.rpartition("</think>")[2]), [], 0
+    text, end = whole_characters(text.rpartition("</think>")[2]).replace("[...]", ""), 0
+    labelled, bare = list[Any](), list[Any]()
     try:
-        for start in re.finditer(r'\{\s*"|\[\s*["{\]]', text):
-            if start.start() >= end:
-                value, end = json.JSONDecoder(strict=False).raw_decode(text, start.start())
-                if value or not text[end:].strip("`. \n"):  # a stray [] in mid-sentence is no answer
-                    answers.append(value)
-        value = next(filter(None, reversed(answers)), None) or answers[-1]
-        if isinstance(value, dict):
-            (value,) = [[value]] if "content" in value else [item for item in value.values() if isinstance(item, list)]
-        items = [{"content": item} if isinstance(item, str) else item for item in value]
-        return [found for found in msgspec.convert(items, list[_Found], strict=False) if found.content.strip()]
+        for start in re.finditer(r'\{\s*"(?!memories": \})|\[\s*["{\]]', text):
+            if start.start() < end:
+                continue
+            value, end = json.JSONDecoder(strict=False).raw_decode(text, start.start())
+            if isinstance(value, dict):
+                labelled += [[value]] if "content" in value else [value[key] for key in _LIST_KEYS if key in value]
+            elif value or not text[end:].partition("\n")[0].strip("`. "):  # a stray [] in mid-sentence is no answer
+                bare.append(value)
+        answers = [answer for answer in labelled or bare if answer] or [(labelled or bare)[0]]
+        items = [item for answer in answers for item in msgspec.convert(answer, list[str | dict[str, Any]])]
+        found = [_Found(item) if isinstance(item, str) else msgspec.convert(item, _Found) for item in items]
     except (ValueError, IndexError, RecursionError) as error:
         problem = "it holds none" if isinstance(error, IndexError) else error
         raise ExtractionError(f"the model's reply is not the JSON that was asked for ({problem})") from None
+    return [one for one in found if one.content.strip()]

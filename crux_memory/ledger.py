@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import attrs
 
@@ -88,6 +88,10 @@ class Ledger:
     @property
     def subscribers(self) -> Sequence[Subscriber]:
         return self.setup.subscribers
+
+    def in_thread(self, thread: str | None) -> Self:
+        """The same namespace, in another thread."""
+        return type(self)(self.store, self.memory_id, self.namespace, thread, setup=self.setup, input=self._input)
 
     def now(self) -> datetime:
         return to_utc(self.setup.clock(), "the clock's result")

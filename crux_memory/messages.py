@@ -1,19 +1,21 @@
 """Messages: reading them from OpenAI (Chat Completions and Responses) and Anthropic, as dicts or SDK objects."""
 
+import re
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
 from crux_memory import limits
 from crux_memory.entries import Entry
 from crux_memory.errors import InvalidInput
-from crux_memory.values import check_json, whole_characters
+from crux_memory.values import check_json, optional_name, whole_characters
 
 _ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "function": "tool", "developer": "system"}
 _CALLS = ("tool_use", "function_call", "custom_tool_call")
 _RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
+_PART = re.compile(r"(?:input_|output_)?(?:text|image|image_url|audio|file|document|search_result)")
 
 
 class ToolCall(msgspec.Struct, frozen=True):
@@ -44,6 +46,17 @@ class Message(Entry, frozen=True, kw_only=True):
         content = "\n".join([text] * bool(text.strip()) + [*map(str, calls)])
         return self.replace(content=whole_characters(content), calls=calls)
 
+    def checked(self) -> Self:
+        try:
+            calls = msgspec.convert(msgspec.to_builtins(self.calls), tuple[ToolCall, ...])
+        except (TypeError, ValueError) as error:
+            raise InvalidInput(f"calls must be ToolCall objects: {error}") from None
+        return (
+            super()
+            .checked()
+            .replace(calls=calls, answers=optional_name(self.answers, "answers"), failed=bool(self.failed))
+        )
+
     def labels(self) -> Iterable[str]:
         return (f"thread {self.thread or ''}",)
 
@@ -67,7 +80,7 @@ def role_of(raw: object) -> str | None:
     """A message's role, or the role that a Responses item implies. None for an item that is not a turn."""
     role, kind = field(raw, "role"), field(raw, "type")
     if role is None and isinstance(kind, str) and kind != "message":
-        role = "assistant" if kind in _CALLS else "tool" if kind in _RESULTS else kind
+        role = "assistant" if kind in (*_CALLS, "mcp_call") else "tool" if kind in _RESULTS else kind
         if role not in (*_ROLES, "user", "assistant", "tool"):
             return None
     if not isinstance(role, str) or not (role := _name(role.lower())):
@@ -83,6 +96,8 @@ def read_message(raw: object, now: datetime) -> Iterator[Message]:
     blank = Message(id=_name(field(raw, "id")) or "", content="", at=now, created_at=now, role=role)
     if field(raw, "type") in _CALLS:
         yield blank.saying("", [read_call(raw)])
+    elif field(raw, "type") == "mcp_call":
+        yield blank.saying(f"{read_call(raw)}\n{field(raw, 'output', 'error') or ''}".strip(), ())
     elif role == "tool":
         yield _result(raw, blank)
     else:
@@ -91,7 +106,7 @@ def read_message(raw: object, now: datetime) -> Iterator[Message]:
             yield _result(result, blank.replace(id=blank.id and f"{blank.id[:500]}#{number}"))
         calls = [part for part in parts if field(part, "type") in _CALLS]
         calls += parts_of(field(raw, "tool_calls", "function_call"))
-        message = blank.replace(name=_name(field(raw, "name"))).saying(_text(parts), map(read_call, calls))
+        message = blank.replace(name=_name(field(raw, "name"))).saying(text_of(parts), map(read_call, calls))
         if message.content:
             yield message
 
@@ -117,7 +132,7 @@ def reply_messages(reply: object) -> list[Any]:
 
 
 def parts_of(content: object) -> list[Any]:
-    if isinstance(content, int | float | bytes):
+    if isinstance(content, int | float | bytes | Iterator):  # reading an iterator would empty the caller's message
         raise InvalidInput(f"a message's content must be text or a list of parts, not {type(content).__name__}")
     return [] if content is None else list(content) if isinstance(content, list | tuple) else [content]
 
@@ -134,15 +149,25 @@ def read_call(raw: object) -> ToolCall:
     return ToolCall(_name(field(raw, "call_id", "id")) or name, name, "{}" if arguments is None else _json(arguments))
 
 
-def _text(parts: list[Any]) -> str:
-    texts = (part if isinstance(part, str) else field(part, "text", "refusal") for part in parts)
-    return "\n".join(text for text in texts if isinstance(text, str) and text)
+def text_of(parts: list[Any]) -> str:
+    return "\n".join(text for text in map(_part_text, parts) if isinstance(text, str) and text)
+
+
+def _part_text(part: object) -> object:
+    kind = field(part, "type")
+    if kind in ("mcp_tool_use", "server_tool_use"):  # the provider runs these, so no result is owed
+        return str(read_call(part))
+    if kind in ("mcp_tool_result", "search_result"):
+        return text_of(parts_of(field(part, "content")))
+    if kind == "document" and field(source := field(part, "source"), "type") == "text":
+        return field(source, "data")
+    return part if isinstance(part, str) else field(part, "text", "refusal")
 
 
 def _result(raw: object, blank: Message) -> Message:
     output = field(raw, "content", "output")
-    has_parts = isinstance(output, list | tuple) and all(field(part, "type") for part in output)
-    text = _text(list(output)) if has_parts else "" if output is None else _json(output)
+    has_parts = isinstance(output, list | tuple) and any(_PART.fullmatch(str(field(part, "type"))) for part in output)
+    text = text_of(list(output)) if has_parts else "" if output is None else _json(output)
     return blank.replace(
         role="tool",
         answers=_name(field(raw, "tool_call_id", "tool_use_id", "call_id", "name")),

@@ -9,6 +9,7 @@ import msgspec
 
 from crux_memory.entries import E, Entry
 from crux_memory.errors import Declined, InvalidInput
+from crux_memory.messages import Message, ToolCall
 from crux_memory.twins import resolve
 from crux_memory.values import check_function
 
@@ -31,6 +32,7 @@ _KEYS = frozenset(
         "final_emotion",
     ]
 )
+_LONG_NUMBER = 10**11  # from here on, a number may be a card's or an account's
 
 
 @attrs.frozen(kw_only=True)
@@ -64,6 +66,11 @@ class Policy:
             if not isinstance(text := resolve(self.redact(value)), str):
                 raise InvalidInput(f"redact must return text, not {type(text).__name__}")
             return text
+        if type(value) is int and value >= _LONG_NUMBER:
+            return value if (text := self.redacted(str(value))) == str(value) else text
+        if isinstance(value, Message) and value.calls:
+            rest = self.redacted(value.saying(value.text, ()))
+            return rest.saying(rest.content, map(self._redacted_call, value.calls))
         if isinstance(value, list | tuple):
             return type(value)(map(self.redacted, value))
         if isinstance(value, dict):
@@ -75,11 +82,26 @@ class Policy:
             )
         return value
 
+    def _redacted_call(self, call: ToolCall) -> ToolCall:
+        """With its arguments still JSON, if they were."""
+        try:
+            given = msgspec.json.decode(call.arguments)
+            arguments = (
+                call.arguments if (kept := self.redacted(given)) == given else msgspec.json.encode(kept).decode()
+            )
+        except (msgspec.DecodeError, RecursionError):
+            arguments = call.arguments
+        return ToolCall(call.id, call.name, self.redacted(arguments))
+
     def judge(self, entry: Entry) -> None:
         """Raise unless a redacted entry may be stored."""
         if not entry.content or (self.should_remember and not resolve(self.should_remember(entry))):
             raise Declined("the memory's policy chose not to remember this")
-        if self.validate and resolve(self.validate(entry)) is False:
+        try:
+            verdict = self.validate and resolve(self.validate(entry))
+        except ValueError as error:
+            raise InvalidInput(f"the memory's policy found this entry invalid: {error}") from error
+        if verdict is False:
             raise InvalidInput("the memory's policy found this entry invalid")
 
     def screen(self, entry: E) -> E:
@@ -99,14 +121,14 @@ _KEY = re.compile(
         | xox[abeprs]-[\w-]{10,}                   # Slack
         | AIza[\w-]{35}                            # Google
         | (?:hf|gsk|npm)_[A-Za-z\d]{30,}
-        | (?<=Bearer\ )[\w.~+/-]{20,}=*
+        | (?<=[Bb]earer\ )[\w.~+/-]{20,}=*
     )
     | -----BEGIN\ [A-Z ]{0,20}PRIVATE\ KEY-----.*?(?:-----END\ [A-Z ]{0,20}PRIVATE\ KEY-----|\Z)""",
     re.VERBOSE | re.ASCII | re.DOTALL,
 )
 # Looking ahead tries every start, so that a number before or after a card does not hide it.
 _CARD = re.compile(
-    r"(?<![\dA-Za-z])(?<!\d\.)"
+    r"(?:(?<![\dA-Za-z])|(?<=\\[nt]))(?<!\d\.)"
     r"(?=([2-6]\d{3}(?:\d{10,15}|([ .\u00a0-])(?:\d{4}\2\d{4}\2\d{4}|\d{6}\2\d{4,5})))(?![\dA-Za-z]))"
 )
 

@@ -11,12 +11,14 @@ from crux_memory.blocks import Block, TaskEpisodes
 from crux_memory.blocks.proposals import Proposals
 from crux_memory.blocks.tasks.book import KIND as TASKS
 from crux_memory.chat import capturing, injection
+from crux_memory.entries import Entry
 from crux_memory.errors import CruxError, InvalidInput, NotFound
 from crux_memory.ledger import Ledger
 from crux_memory.messages import Message, check_messages, read_message
 from crux_memory.recall import cache, embedding
 from crux_memory.renderers import Prompt
 from crux_memory.renderers.budget import Draft
+from crux_memory.renderers.escaping import contained
 from crux_memory.renderers.tokens import Meter
 from crux_memory.stores import Drop, codec, links
 from crux_memory.tools import Tools
@@ -36,13 +38,13 @@ class Scope(Ledger):
 
     def render(self, query: str | None = None, *, budget: int | None = None) -> Prompt:
         """The memory that matters for `query`, in at most `budget` tokens. Higher priorities are served first."""
-        prompt = self._render(query, budget, str, ())
+        prompt = self._render(query, budget, str, lambda entry: False)
         if len(prompt.text) > _SHORTEST_PASTED:
             self.setup.rendered.append((self.namespace, prompt.text))
         return prompt
 
     def _render(
-        self, query: str | None, budget: int | None, frame: Callable[[str], str], known: Iterable[str]
+        self, query: str | None, budget: int | None, frame: Callable[[str], str], known: Callable[[Entry], bool]
     ) -> Prompt:
         started, setup = time.perf_counter(), self.setup
         text = "" if query is None else check_text(query, "the query")
@@ -64,7 +66,12 @@ class Scope(Ledger):
         now, policy = self.now(), self.setup.policy
         said = [[injection.without_memory(message.content) for message in read_message(raw, now)] for raw in messages]
         query = "".join(said[position][-1:])[-limits.CONTENT_BYTES // 4 :]
-        known = [policy.redacted(content) for contents in said for content in contents]
+        held = {policy.redacted(content) for contents in said for content in contents}
+        given = injection.already_given(messages[:position] + messages[position + 1 :]) + "\n"
+
+        def known(entry: Entry) -> bool:
+            return entry.content in held or f" {contained(entry.content)}\n" in given
+
         prompt = self._render(query, budget, injection.delimited, known)
         messages[position] = injection.with_memory(messages[position], prompt.text)
         return messages
@@ -169,7 +176,9 @@ class Scope(Ledger):
             raise InvalidInput(f"{self.namespace!r} is also a shared block's namespace, which a user cannot erase")
         self.store.commit([Drop(self.memory_id, self.namespace)], {})
         cache.discard(self.store, self.memory_id, self.namespace)
-        self.setup.rendered.clear()
+        for prompt in [prompt for prompt in list(self.setup.rendered) if prompt[0] == self.namespace]:
+            with contextlib.suppress(ValueError):  # a newer one has pushed it out
+                self.setup.rendered.remove(prompt)
         self.report("forget", (), started)
         if scrub:
             self.store.compact()

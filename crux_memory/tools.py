@@ -14,7 +14,7 @@ from crux_memory.messages import Message, field, read_call
 from crux_memory.providers import Provider, write_messages
 from crux_memory.times import system_clock
 from crux_memory.twins import resolve, twin
-from crux_memory.values import whole_characters
+from crux_memory.values import check_json, whole_characters
 
 #: Every result starts so, which is how capture knows not to store memory a second time.
 RESULT_START = '{"from_memory":true,'
@@ -39,7 +39,7 @@ class Tool:
     def _arguments(self) -> type[msgspec.Struct]:
         types = typing.get_type_hints(self.function, include_extras=True)
         fields = [
-            (name, types.get(name, Any), msgspec.NODEFAULT if given.default is given.empty else given.default)
+            (name, types.get(name, Any), _default(given))
             for name, given in inspect.signature(self.function).parameters.items()
         ]
         return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
@@ -57,6 +57,12 @@ class Tool:
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"bad arguments for {self.name}: {error}") from None
         return resolve(self.function(**msgspec.structs.asdict(checked)))
+
+
+def _default(parameter: inspect.Parameter) -> Any:
+    if isinstance(parameter.default, list | dict | set):
+        return msgspec.field(default_factory=parameter.default.copy)
+    return msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default
 
 
 def object_schema(kind: Any) -> dict[str, Any]:
@@ -110,9 +116,9 @@ class Tools:
     def call(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> ToolResult:
         """Run a tool. A mistake that the model could put right comes back as a result, and is not raised."""
         try:
-            if name not in self._tools:
+            if not isinstance(name, str) or name not in self._tools:
                 raise NotFound(f"there is no tool {name!r:.80}; the memory's tools are {', '.join(self._tools)}")
-            outcome = {"result": self._tools[name](arguments)}
+            outcome = {"result": check_json(self._tools[name](arguments), "the result", 1 << 26, levels=64)}
         except (InvalidInput, NotFound, Conflict) as error:
             outcome = {"error": whole_characters(str(error))}
         return ToolResult(msgspec.json.encode({"from_memory": True, **outcome}).decode(), "error" in outcome)

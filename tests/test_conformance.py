@@ -47,6 +47,11 @@ class Anonymous(Block):
         return super().record(scope, content, **fields)
 
 
+class Sourceless(Block):
+    def capture(self, scope, turn):
+        self.record(scope, turn.text)
+
+
 class Hoarding(Block):
     def evict(self, scope, id, **gc):
         self.get(scope, id)
@@ -59,6 +64,7 @@ class Hoarding(Block):
         (Unfiltered, "applies filters"),
         (Anonymous, "retry"),
         (Hoarding, "evict remove"),
+        (Sourceless, "deleting a message"),
     ],
 )
 def test_a_broken_block_is_caught(kind, complaint):

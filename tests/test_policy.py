@@ -43,6 +43,14 @@ def test_redaction_runs_on_every_way_in_before_storing_and_embedding(compose, st
         log.record(Scope(store, "app", "ann"), KEY)
 
 
+def test_a_card_given_as_a_number_is_redacted_and_arguments_stay_json(compose):
+    recent = recent_messages()
+    ann = compose(recent, policy=Policy(redact=redact_secrets)).scope(user="ann")
+    (call,) = ann.capture([{"type": "function_call", "name": "pay", "arguments": '{"card": 4111111111111111}'}])
+    assert call.calls[0].arguments == '{"card":"[card number]"}' and "4111" not in call.content
+    assert recent.record(ann, "x", metadata={"card": 4111111111111111}).metadata == {"card": "[card number]"}
+
+
 def test_should_remember_leaves_out_and_validate_refuses(compose):
     log, state = episodes(), working_state()
     policy = {
@@ -74,6 +82,7 @@ def test_a_policy_that_would_do_nothing_is_refused(compose, policy):
         ("AKIA" + "Z" * 16 + " ghp_" + "a" * 36, "[API key] [API key]"),
         ("pay 4111 1111 1111 1111 12 29", "pay [card number] 12 29"),
         ("2026 4111-1111-1111-1111, 3782 822463 10005", "2026 [card number], [card number]"),
+        ("card:\\n4111111111111111", "card:\\n[card number]"),
         ("卡号5555555555554444", "卡号[card number]"),
         *((same, same) for same in ["order 4111111111111112", "at 1767225600000", "task-management-system-overview"]),
     ],

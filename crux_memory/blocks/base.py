@@ -90,8 +90,8 @@ class BaseBlock:
     def capture(self, scope: Scope, turn: Turn) -> None:
         """Take what this block wants from new messages. It runs inside the capture's transaction."""
 
-    def catch_up(self, scope: Scope) -> None:
-        """Finish the work that deferred captures have left waiting."""
+    def catch_up(self, scope: Scope, *, retry: bool = True) -> None:
+        """Finish the work that deferred captures have left waiting; with `retry`, also what failed before."""
 
     def tools(self, scope: Scope) -> Iterable[Tool]:
         """What a model may do with this block."""

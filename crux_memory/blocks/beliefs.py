@@ -149,7 +149,8 @@ class Beliefs(Block[Fact]):
             id = given.get("id") or label("repeat", fact.id)
             said = _Repeat(id=id, content=again.content, at=again.at, created_at=again.created_at, sources=(fact.id,))
             self._repeats(scope).put(said)
-        if (merged := fact.supported_by(again)) != fact:
+        merged = fact.supported_by(again)
+        if (merged := merged if again.sources else merged.replace(sources=())) != fact:  # now it is stated outright
             self.shelf(scope).put(merged)
         return merged
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 #: The kind of partition that holds messages still to be extracted from.
 WAITING = "waiting"
-_RELATED = 20
+_RELATED = _DEFAULT_SOURCES = 20
 
 
 class Proposal(Fact, frozen=True, kw_only=True):
@@ -65,10 +65,13 @@ class Facts(Beliefs):
             if self._was_rejected(scope, new.content):
                 return None
             if self.knows(scope, new):
-                self.record(scope, content, **fields)  # which adds its sources
+                if new.sources:
+                    self.record(scope, content, **fields)  # which adds them
                 return None
             same = shelf.find(label("claim", new.subject or "", new.content), 1)
-            shelf.put(kept := same[0].supported_by(new) if same else new)
+            kept = same[0].supported_by(new).replace(at=max(same[0].at, new.at)) if same else new
+            shelf.remove(kept.id)  # said again, it moves behind any rival that came in between
+            shelf.add(kept)
             self.report(scope, "propose", [kept.id])
             return kept
 
@@ -78,15 +81,19 @@ class Facts(Beliefs):
         return self._rejections(scope).get(label("content", content)) is not None
 
     def note_rejection(self, scope: Scope, content: str) -> None:
-        """Keep a hash of rejected text, and not the text."""
+        """Keep a hash of rejected text, and not the text. Other proposals of it go too."""
+        for same in self.proposal_shelf(scope).find(label("content", content)):
+            self.proposal_shelf(scope).remove(same.id)
         self._rejections(scope).put(new_entry(Entry, "rejected", scope.now(), None, {"id": label("content", content)}))
 
     def _offer(self, scope: Scope, content: str, fields: Mapping[str, Any]) -> Fact | None:
         """Take what a model found, as `write` says."""
         if self.write != "auto":
             return self.propose(scope, content, **fields)
-        rejected = self._was_rejected(scope, self._new_fact(scope, content, fields)[0].content)
-        return None if rejected else self.record(scope, content, **fields)
+        fact, _ = self._new_fact(scope, content, fields)
+        if self._was_rejected(scope, fact.content) or (not fact.sources and self.knows(scope, fact)):
+            return None
+        return self.record(scope, content, **fields)
 
     def capture(self, scope: Scope, turn: Turn) -> None:
         if self.extract is None or self.write == "manual":
@@ -101,15 +108,18 @@ class Facts(Beliefs):
                 waiting.put(message.replace(metadata={"turn": turn[0].id}, sources=(message.id,)))
 
         scope.atomically(step)
-        scope.defer(functools.partial(self.catch_up, scope))
+        scope.defer(functools.partial(self.catch_up, scope, retry=False))
 
-    def catch_up(self, scope: Scope) -> None:
+    def catch_up(self, scope: Scope, *, retry: bool = True) -> None:
         waiting, failures = self.shelf_of(scope, WAITING, Message), []
-        for _, messages in itertools.groupby(waiting.newest()[::-1], lambda message: message.metadata["turn"]):
+        queue = [message for message in waiting.newest()[::-1] if retry or "failed" not in message.metadata]
+        for _, turn in itertools.groupby(queue, lambda message: message.metadata["turn"]):
+            messages = list(turn)
             try:
-                self._finish(scope, waiting, list(messages))
+                self._finish(scope.in_thread(messages[0].thread), waiting, messages)
             except CruxError as error:  # it stays in the queue, and must not hold up the turns behind it
                 failures.append(error)
+                scope.atomically(functools.partial(_mark_failed, waiting, messages))
         if failures:
             raise failures[0]
 
@@ -132,7 +142,7 @@ class Facts(Beliefs):
             return [fact for fact, _ in itertools.islice(facts, _RELATED)]
 
         own = [message for message in messages if message.role == "user"] or messages
-        defaults = {"sources": [message.id for message in own][-1000:], "at": messages[-1].at}
+        defaults = {"sources": [message.id for message in own[-_DEFAULT_SOURCES:]], "at": messages[-1].at}
 
         def checked(content: str, fields: dict[str, Any]) -> tuple[str, dict[str, Any]]:
             fields = defaults | {name: value for name, value in fields.items() if value is not None}
@@ -140,8 +150,10 @@ class Facts(Beliefs):
             return content, fields
 
         assert self.extract
+        zone = scope.setup.clock().tzinfo  # "tomorrow" depends on the speaker's date
+        local = [message.replace(at=message.at.astimezone(zone)) for message in messages]
         try:
-            return each_item(resolve(self.extract(Turn(messages, self.wanted, related))), checked)
+            return each_item(resolve(self.extract(Turn(local, self.wanted, related))), checked)
         except InvalidInput as error:
             raise ExtractionError(f"the extractor of {self!r} gave what cannot be stored: {error}") from error
         except CruxError:
@@ -168,6 +180,12 @@ class Facts(Beliefs):
         return [*super().tools(scope), Tool(self.tool_name("remember"), remember, writes=True)]
 
     apropose = twin(propose)
+
+
+def _mark_failed(waiting: Shelf[Message], messages: Sequence[Message]) -> None:
+    for message in messages:
+        if waiting.get(message.id):
+            waiting.keep(message.replace(metadata=message.metadata | {"failed": True}))
 
 
 class Procedures(Facts):

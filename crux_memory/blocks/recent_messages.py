@@ -39,7 +39,7 @@ class RecentMessages(Block[Message]):
         failed: bool = False,
         **fields: Unpack[EntryFields],
     ) -> Message:
-        draft = self._new(scope, content, fields, calls=tuple(calls), answers=answers, failed=failed)
+        draft = self._new(scope, content, fields, calls=calls, answers=answers, failed=failed)
         return self._record(scope, [draft], self.shelf(scope).add)[0]
 
     def capture(self, scope: Scope, turn: Turn) -> None:
@@ -66,8 +66,9 @@ class RecentMessages(Block[Message]):
                 if room < 0:
                     break
             window = [*exchange, *window]
-        if provider == "anthropic":  # its conversations open with the user
-            window = [*itertools.dropwhile(lambda message: message.role != "user", window)]
+        if provider == "anthropic" and window:  # its conversations open with the user
+            opening = window[0].saying("(Earlier messages are left out.)", ()).replace(role="user")
+            window = [*itertools.dropwhile(lambda message: message.role != "user", window)] or [opening, *window]
         return write_messages(window, provider)
 
     def _exchanges(self, scope: Scope, limit: int) -> Sequence[Sequence[Message]]:

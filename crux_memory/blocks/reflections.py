@@ -14,6 +14,7 @@ from crux_memory.errors import InvalidInput
 from crux_memory.extraction import Llm, reflect_on
 from crux_memory.stores.links import digest
 from crux_memory.twins import twin
+from crux_memory.values import check_count, check_function
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -27,6 +28,10 @@ class Reflections(Block):
 
     def reflect(self, scope: Scope, llm: Llm, *, source: Block[Any] | None = None, limit: int = 50) -> Sequence[Entry]:
         """Ask `llm` for notes on the latest `limit` entries of `source`, or of the memory's episodes."""
+        check_function(llm, "llm")
+        limit = check_count(limit, "limit", 1)
+        if not isinstance(source, Block | None):
+            raise InvalidInput(f"source must be a block, not {source!r:.60}")
         sources = [source] if source else [block for block in scope.setup.blocks if isinstance(block, Episodes)]
         sources = [block for block in sources if scope.namespace_of(block) == scope.namespace_of(self)]
         if not sources:

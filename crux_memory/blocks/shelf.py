@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Generic
@@ -95,7 +94,7 @@ class Shelf(Generic[E]):
         body = codec.Body(entry, tuple(entry.labels()), entry.needs_one_source)
         terms = analyse(entry) if self.partition.kind == codec.ENTRIES else b""
         if terms and self.block.embedder and self.scope.is_deferring:
-            self.scope.defer(functools.partial(self._embed_stored, entry.id))
+            self._embed_later(entry.id)
         elif terms and self.block.embedder:
             transaction.finishers[self.partition] = self._embed
         record = Record(
@@ -108,11 +107,19 @@ class Shelf(Generic[E]):
             stamp = upkeep.stamp_for(self.scope.store, self.partition, embedder)
             embedder.fill(bare, stamp, self._transaction.memo.setdefault((embedder, stamp), {}))
 
-    def _embed_stored(self, id: str) -> None:
-        store, embedder = self.scope.store, self.block.embedder
-        if embedder and (record := store.get(self.partition, id)) and not record.vectors:
-            stamp = upkeep.stamp_for(store, self.partition, embedder)
-            upkeep.rebuild(store, self.partition, self.entry_type, [id], embedder, stamp)
+    def _embed_later(self, id: str) -> None:
+        """Defer a job for each entry, of which the first to run embeds them all."""
+        ids: list[str] = self._transaction.memo.setdefault(self.partition, [])
+        ids.append(id)
+
+        def job() -> None:
+            store, embedder, batch = self.scope.store, self.block.embedder, [ids.pop() for _ in range(len(ids))]
+            bare = [id for id in batch if (record := store.get(self.partition, id)) and not record.vectors]
+            if embedder and bare:
+                stamp = upkeep.stamp_for(store, self.partition, embedder)
+                upkeep.rebuild(store, self.partition, self.entry_type, bare, embedder, stamp)
+
+        self.scope.defer(job)
 
     def remove(self, id: str) -> bool:
         """Remove an entry and nothing else. Returns whether it was there."""

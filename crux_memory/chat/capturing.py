@@ -14,7 +14,7 @@ from crux_memory import limits
 from crux_memory.blocks import BaseBlock
 from crux_memory.chat.injection import without_memory
 from crux_memory.entries import Entry, new_entry
-from crux_memory.errors import Declined
+from crux_memory.errors import Conflict, Declined
 from crux_memory.messages import Message, read_message, reply_messages, role_of
 from crux_memory.stores.links import digest
 from crux_memory.tools import RESULT_START
@@ -35,13 +35,23 @@ def capture(scope: Scope, raw: Sequence[Any], start: int, turn_id: str | None) -
     while context and role_of(raw[context - 1]) != "user" and role_of(raw[context - 1]) != "tool":
         context -= 1
     messages = list(_storable(scope, _read(scope, raw[context:start]), _read(scope, raw[start:])))
-    with scope.transaction():
-        if messages := scope.atomically(_Receipts(scope, messages, turn_id).new):
-            with scope.deferring():
-                for block in scope.setup.blocks:
-                    if block.namespace is None:
-                        block.capture(scope, Turn(messages))
-    return messages
+    while True:
+        is_outermost = not scope.current_transaction().is_open
+        try:
+            with scope.transaction():
+                if fresh := scope.atomically(_Receipts(scope, messages, turn_id).new):
+                    with scope.deferring():
+                        for block in scope.setup.blocks:
+                            if block.namespace is None:
+                                block.capture(scope, Turn(fresh))
+            return fresh
+        except _Overtaken:
+            if not is_outermost:
+                raise
+
+
+class _Overtaken(Conflict):
+    """Another call captured some of these messages first."""
 
 
 def after_last_reply(scope: Scope, transcript: list[Any], reply: object) -> tuple[list[Any], int]:
@@ -49,8 +59,13 @@ def after_last_reply(scope: Scope, transcript: list[Any], reply: object) -> tupl
     answer = reply_messages(reply)
     if answer and _said(scope, transcript[-len(answer) :]) == _said(scope, answer):  # the caller has added it already
         transcript = transcript[: -len(answer)]
-    earlier = (at + 1 for at in reversed(range(len(transcript))) if role_of(transcript[at]) == "assistant")
-    return transcript + answer, next(earlier, 0)
+    elif [role_of(message) for message in transcript[-2:]] == ["user", "assistant"]:  # the last is a prefill
+        return transcript + answer, next(_after_assistants(transcript[:-1]), 0)
+    return transcript + answer, next(_after_assistants(transcript), 0)
+
+
+def _after_assistants(transcript: Sequence[Any]) -> Iterator[int]:
+    return (at + 1 for at in reversed(range(len(transcript))) if role_of(transcript[at]) == "assistant")
 
 
 def _read(scope: Scope, raw: Sequence[Any]) -> list[Message]:
@@ -103,6 +118,7 @@ class _Receipts:
 
     def __init__(self, scope: Scope, messages: Sequence[Message], turn_id: str | None) -> None:
         self._scope, self._messages = scope, list[tuple[Message, str, bool]]()
+        self._first: list[Message] | None = None
         seen = Counter[tuple[str, ...]]()
         for message in messages:
             said = (scope.thread or "", message.id or turn_id or "", message.role or "", message.content)
@@ -122,4 +138,7 @@ class _Receipts:
                 shelf.add(new_entry(Entry, "captured", message.at, None, {"id": receipt}))
             fresh.append(message if message.id and message.id not in taken else message.replace(id=own_id))
             taken.add(message.id)
+        if self._first not in (None, fresh):  # the blocks have already acted on the first answer
+            raise _Overtaken("another call captured these messages at the same time")
+        self._first = fresh
         return fresh

@@ -21,8 +21,6 @@ _COUNTS = {
     "a couple of": 2,
     "a few": 3,
     "两": 2,
-    "十一": 11,
-    "十二": 12,
 }
 _UNITS = {"天": "day", "周": "week", "星期": "week", "周末": "weekend", "月": "month", "年": "year"}
 _WORDS = {
@@ -40,7 +38,9 @@ _MONTH = (
 )
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
-_COUNT = rf"(?P<count>\d{{1,3}}|{'|'.join(sorted(_COUNTS, key=len, reverse=True))})"
+_COUNT_WORDS = "|".join(sorted(_COUNTS, key=len, reverse=True))
+_COUNT = rf"(?<![\d.-])(?<!ty )(?P<count>\d{{1,3}}|[二三四五六七八九]?十[一二三四五六七八九]?|{_COUNT_WORDS})"
+_NOT_MODAL = r"(?!may (?:not|be|have|work|need|help|seem|take|want|well|also|cause|fail|come)\b)"  # "option 2 may work"
 _UNIT = r"(?P<unit>day|weekend|week|month|year)s?\b"
 _HAN_UNIT = r"个?(?P<unit>天|周末|周|星期|月|年)"
 
@@ -77,6 +77,9 @@ def periods(text: str, now: datetime, newest: datetime) -> list[Period]:
 
 
 def _number(text: str) -> int:
+    if "十" in text:
+        tens, _, ones = text.partition("十")
+        return 10 * _COUNTS.get(tens, 1) + _COUNTS.get(ones, 0)
     return int(text) if text.isdecimal() else _COUNTS.get(text) or _MONTHS.index(text[:3]) + 1
 
 
@@ -100,7 +103,7 @@ def _around(day: date, unit: str, back: int = 0) -> Days:
 
 
 def _counted_back(parts: dict[str, str], today: date) -> Days:
-    back = _number(parts["count"]) if parts.get("count") else int(bool(parts.get("last")))
+    back = _number(parts["count"]) if parts.get("count") else {None: 0, "上上": 2}.get(parts.get("last"), 1)
     return _around(today, _UNITS.get(parts["unit"], parts["unit"]), back)
 
 
@@ -121,18 +124,18 @@ _RULES: list[tuple[re.Pattern[str], Callable[[dict[str, str], date], Days]]] = [
     (re.compile(pattern, re.ASCII), read)
     for pattern, read in (
         (rf"\b{_YEAR}[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?!\d)", _on_calendar),
-        (rf"\b{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR}\b)?", _on_calendar),
+        (rf"\b{_DAY} (?:of )?{_NOT_MODAL}{_MONTH}(?:,? ?{_YEAR}\b)?", _on_calendar),
         (rf"\b{_MONTH} (?:the )?{_DAY}(?:,? ?{_YEAR}\b)?", _on_calendar),
         (rf"\b{_MONTH},? (?:of )?{_YEAR}\b", _on_calendar),
-        (rf"\b(?:in|during|last|this|of|early|late|mid)[ -]{_MONTH}", _on_calendar),
+        (rf"\b(?:in|during|last|this(?! may)|of|early|late|mid)[ -]{_MONTH}", _on_calendar),
         (rf"(?:{_YEAR}年)?(?P<month>\d\d?|十[一二]?|[一二三四五六七八九])月(?:(?P<day>\d\d?)[日号])?", _on_calendar),
-        (rf"\b(?:in|during|of) {_YEAR}\b", _on_calendar),
+        (rf"\b(?:in|during|(?:summer|winter|spring|fall|autumn|end|start) of) {_YEAR}\b(?! [a-z]+s\b)", _on_calendar),
         (rf"{_YEAR}年", _on_calendar),
         (rf"\b{_COUNT} {_UNIT} ago\b", _counted_back),
         (rf"{_COUNT}{_HAN_UNIT}前", _counted_back),
         (rf"\b(?:past|the last|last(?= \w+ (?:day|week|month|year)s)) (?:{_COUNT} )?{_UNIT}(?! of)", _until_now),
         (rf"\b(?:(?P<last>last)|this) {_UNIT}(?! of)", _counted_back),
-        (rf"(?:(?P<last>上)|这|本){_HAN_UNIT}", _counted_back),
+        (rf"(?<![晚早马天网])(?:(?P<last>上{{1,2}})|这|本){_HAN_UNIT}", _counted_back),
         (rf"\b(?:last|on) (?P<weekday>{'|'.join(_WEEKDAYS)})\b", _weekday),
         (rf"(?<![a-z])(?P<word>{'|'.join(sorted(_WORDS, key=len, reverse=True))})", _named),
     )

@@ -1,5 +1,6 @@
 """The first pass: how well every entry matches on its own, by words and by vector."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from crux_memory.recall.table import Floats, Ints
 
 MOST_TERMS = 32  # a long query is cut to its rarest terms
 _MOST_POSTINGS = 40_000
+_UNKNOWN_TERMS = 2
 _SAMPLE = 1024
 _ENOUGH = 10  # values to take a mean of
 _NOTHING = np.empty(0, np.int64)
@@ -42,16 +44,20 @@ class WordMatch:
             alive = index.alive[index.owner[passage]]
             term, passage, count = term[alive], passage[alive], count[alive]
         holders = np.bincount(term, minlength=len(terms))
-        #: The score of a passage of usual length that has each term once.
-        self.ideal = float(rarity(holders, index.total_passages).sum()) / 2
+        rarities = rarity(holders, index.total_passages)
+        unknown = max(len(terms) - int(np.count_nonzero(holders)) - _UNKNOWN_TERMS, 0) * math.log(
+            2 * index.total_passages + 2
+        )
+        #: The score of a passage of usual length that has each term once. Few unknown terms count, or small talk would.
+        self.ideal = (float(rarities.sum()) - unknown) / 2
         if len(terms) > MOST_TERMS or len(term) > _MOST_POSTINGS:
             kept = _rarest(holders)
             number = np.full(len(terms), -1)
             number[kept] = np.arange(len(kept))
             used = (term := number[term]) >= 0
-            term, passage, count, holders = term[used], passage[used], count[used], holders[kept]
+            term, passage, count, rarities = term[used], passage[used], count[used], rarities[kept]
         self.term, self.row, self.count = term, index.owner[passage], count
-        self.rarity = rarity(holders, index.total_passages)
+        self.rarity = rarities
         weight = saturated(count, index.passage_length[passage], index.total_length / index.total_passages, 0.5)
         self.by_passage: Floats = np.bincount(passage, self.rarity[term] * weight, len(index.owner)).astype(
             float, copy=False

@@ -66,7 +66,7 @@ def situation(found: Candidates) -> tuple[float, ...]:
 def _strength(found: Candidates) -> float:
     """How well the best entry matches at all. Signals are relative to it, so this lets queries be compared."""
     meaning = float(found.vectors.by_entry[found.rows].max()) if found.vectors else 0
-    return max(min(found.coverage, 1), meaning, 0.5 if found.question.periods or found.question.speakers else 0.01)
+    return max(min(found.coverage, 1), meaning, 0.3 if found.question.periods or found.question.speakers else 0.01)
 
 
 def _passage(found: Candidates, row: int) -> int | None:

@@ -44,7 +44,7 @@ def search(
                 if vector is not None and index.count and index.vectors.dimensions != vector["values"].size:
                     raise changed_model()
                 return [
-                    Hit(codec.decode(index.bodies[row], kind).entry, score, reasons, passage)
+                    Hit(codec.decode(index.bodies[row], kind).entry, score, reasons, passage, index.tick.item(row))
                     for row, score, reasons, passage in ranker.rank(
                         index, query, vector, selection.mask(index), limit, now
                     )
@@ -58,11 +58,10 @@ def search(
 
 def reranked(rerank: Rerank, query: str, hits: list[Hit[E]]) -> list[Hit[E]]:
     """The hits with the scores that `rerank` gives their best passages, best first."""
-    result = resolve(rerank(query, [hit.passage for hit in hits]))
     try:
-        scores = np.array(list(result), float)
-    except (TypeError, ValueError):
-        scores = np.empty(0)
+        scores = np.array(list(resolve(rerank(query, [hit.passage for hit in hits]))), float)
+    except Exception as error:
+        raise CruxError(f"rerank failed: {type(error).__name__}: {error}") from error
     if scores.shape != (len(hits),) or not np.isfinite(scores).all():
         raise CruxError(f"rerank must return a finite number for each of the {len(hits)} texts")
     scored = [

@@ -107,7 +107,10 @@ def role(found: Candidates) -> Values:
 
 def _during(found: Candidates, relative: bool) -> Values:
     spans = [(found.at >= start) & (found.at < end) for start, end, kind in found.question.periods if kind == relative]
-    return np.logical_or.reduce(spans) if spans else None
+    if not spans:
+        return None
+    # When some entry matches the words well, the time is a detail, and being from that time is not enough.
+    return np.logical_or.reduce(spans) * (1 - 0.6 * min(found.coverage, 1) * (1 - found.own_words))
 
 
 def date(found: Candidates) -> Values:

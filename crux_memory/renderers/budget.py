@@ -21,22 +21,29 @@ class _Offer(NamedTuple):
     whole: tuple[Entry, ...]
     shown: tuple[Entry, ...]
     hit: Hit | None = None  # set if the entry is long enough to be cut
+    written: int = 0  # orders hits from one instant
 
 
 class Draft:
     """A prompt that grows a section at a time, and always fits.
 
-    `frame` wraps the whole text, and entries whose content is in `known` are left out.
+    `frame` wraps the whole text, and entries that are `known` are left out.
     """
 
     def __init__(
-        self, format: Format, meter: Meter, budget: int, query: str, frame: Callable[[str], str], known: Iterable[str]
+        self,
+        format: Format,
+        meter: Meter,
+        budget: int,
+        query: str,
+        frame: Callable[[str], str],
+        known: Callable[[Entry], bool],
     ) -> None:
         self.format, self.meter, self.budget, self.query, self.frame = format, meter, budget, query, frame
         self.sections: list[Section] = []
         self.text = ""
         self._shown: set[tuple[str, str]] = set()
-        self._known = set(known)
+        self._known = known
 
     def prompt(self) -> Prompt:
         return Prompt(self.text, self.sections, self.budget, self.meter)
@@ -61,12 +68,14 @@ class Draft:
         for item in offered:
             entries = (item.entry,) if isinstance(item, Hit) else item if isinstance(item, tuple) else (item,)
             keys = [(entry.id, entry.content) for entry in entries]
-            if seen.isdisjoint(keys) and self._known.isdisjoint(key[1] for key in keys):
+            if seen.isdisjoint(keys) and not any(map(self._known, entries)):
                 seen.update(keys)
-                if isinstance(item, Hit) and item.passage_number is not None:
-                    yield _Offer(entries, (excerpts.passage(item),), item)
-                else:
+                if not isinstance(item, Hit):
                     yield _Offer(entries, entries)
+                elif item.passage_number is None:
+                    yield _Offer(entries, entries, None, item.written)
+                else:
+                    yield _Offer(entries, (excerpts.passage(item),), item, item.written)
 
 
 class _Filling:
@@ -80,9 +89,10 @@ class _Filling:
         self.text = draft.text
 
     def section(self, offers: Sequence[_Offer], dropped: Sequence[Entry] = ()) -> Section:
-        block, entries = self._block, [entry for offer in offers for entry in offer.shown]
+        block = self._block
         if block.dated:
-            entries = sorted(entries, key=lambda entry: (entry.at, entry.created_at), reverse=True)[::-1]
+            offers = sorted(offers, key=lambda offer: (offer.whole[0].at, offer.written), reverse=True)
+        entries = [entry for offer in offers for entry in offer.shown][:: -1 if block.dated else 1]
         return Section(block.id, block.title or block.id, entries, dropped, block.dated)
 
     def _try(self, offers: list[_Offer]) -> bool:
@@ -126,9 +136,16 @@ class _Filling:
         return len(self.kept) < self.limit and left > max(room / 4, _SMALLEST_SECTION)
 
     def restore(self) -> None:
+        """Spend the room that is left on making cut entries whole, or else on the text around their passages."""
         for place, offer in enumerate(self.kept):
-            if offer.hit and self._may_hold(len(offer.whole[0].content) - len(offer.shown[0].content)):
-                self._try([*self.kept[:place], _Offer(offer.whole, offer.whole), *self.kept[place + 1 :]])
+            if offer.hit and not self._show(place, offer.whole[0]):
+                self._show(place, excerpts.passage(offer.hit, 1))
+
+    def _show(self, place: int, longer: Entry) -> bool:
+        offer = self.kept[place]
+        return self._may_hold(len(longer.content) - len(offer.shown[0].content)) and self._try(
+            [*self.kept[:place], offer._replace(shown=(longer,)), *self.kept[place + 1 :]]
+        )
 
     def _may_hold(self, characters: int) -> bool:
         """A quick test that spares counting a long text: a token is seldom more than eight characters."""

@@ -7,11 +7,12 @@ from crux_memory.recall import words
 _SNIPPET_BYTES = 200
 
 
-def passage(hit: Hit) -> Entry:
-    """The entry cut to its best passage."""
+def passage(hit: Hit, reach: int = 0) -> Entry:
+    """The entry cut to its best passage, and `reach` passages on each side."""
     parts = passages.split(hit.entry.content)
     number = min(hit.passage_number or 0, len(parts) - 1)
-    return _marked(hit.entry, parts[number], number > 0, number < len(parts) - 1)
+    start, end = max(number - reach, 0), number + reach + 1
+    return _marked(hit.entry, "".join(parts[start:end]), start > 0, end < len(parts))
 
 
 def snippet(hit: Hit, query: str) -> Entry:

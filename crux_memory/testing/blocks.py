@@ -74,6 +74,13 @@ def one_user_never_sees_another(case: Case) -> None:
     entries = case.fill()
     case.seen(case.ann)
     expect((case.seen(case.ben), case.block.count(case.ben), case.ben.render().text), (set(), 0, ""))
+    case.ann.tools()
+    for tool in (tools := case.ben.tools()):
+        if list(tool.parameters.get("required", ())) == ["query"]:
+            expect(
+                [entry.id for entry in entries if entry.id in tools.call(tool.name, {"query": case.samples[0]}).text],
+                [],
+            )
     for call in (case.block.get, case.block.delete, case.block.evict):
         with raises(NotFound):
             call(case.ben, entries[0].id)
@@ -102,6 +109,14 @@ def delete_and_evict_remove_and_report(case: Case) -> None:
     case.block.evict(case.ann, second.id)
     expect([event.op for event in case.events if event.op in ("delete", "evict")], ["delete", "evict"])
     expect(case.seen(case.ann), {entry.id for entry in rest})
+
+
+def deleting_a_message_removes_what_was_captured_from_it(case: Case) -> None:
+    roles = ("user", "assistant")
+    for message in case.ann.capture([{"role": role, "content": text} for role in roles for text in case.samples]):
+        with contextlib.suppress(NotFound):  # the block kept nothing of it
+            case.ann.delete(message.id)
+    expect(case.seen(case.ann), set())
 
 
 def forget_leaves_nothing(case: Case) -> None:
@@ -142,6 +157,7 @@ BLOCK_CHECKS = (
     an_id_makes_a_retry_harmless,
     a_failure_writes_nothing,
     delete_and_evict_remove_and_report,
+    deleting_a_message_removes_what_was_captured_from_it,
     forget_leaves_nothing,
     the_policy_runs_before_storing,
     threads_and_async_twins_lose_nothing,

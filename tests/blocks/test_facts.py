@@ -70,6 +70,7 @@ def test_a_late_retry_does_not_bring_back_a_replaced_fact(ann):
 def test_a_repeat_adds_its_source_unless_the_fact_was_stated_outright(ann):
     known.record(ann, "Keeps bees", sources=["a"])
     assert known.record(ann, "Keeps bees", sources=["b"]).sources == ("a", "b")
+    assert known.record(ann, "Keeps bees").sources == ()
     known.record(ann, "Plays cello")
     assert known.record(ann, "Plays cello", sources=["a"]).sources == ()
 

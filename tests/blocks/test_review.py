@@ -43,6 +43,22 @@ def test_what_is_extracted_waits_for_review(compose, kind):
     assert ann.proposals.list() == []
 
 
+def test_approving_in_order_ends_on_what_was_said_last(compose):
+    ann = compose(facts(extract=lambda turn: [{"content": turn[0].content, "subject": "city"}])).scope(user="ann")
+    for city in ("Paris", "Rome", "Paris"):
+        say(ann, city)
+    for proposal in ann.proposals.list():
+        ann.proposals.approve(proposal.id)
+    assert contents(known.list(ann)) == ["Paris"]
+
+
+def test_facts_from_one_reply_do_not_replace_each_other(compose):
+    reply = json.dumps([{"content": text, "subject": text[:-1]} for text in ("allergy1", "allergy2", "null1", "null2")])
+    ann = compose(facts(extract=llm_extractor(lambda messages: reply), write="auto")).scope(user="ann")
+    say(ann, "Hi")
+    assert known.count(ann) == 4
+
+
 def test_auto_writes_and_manual_does_not_extract(compose):
     auto, manual = (facts(mode, write=mode, extract=lambda turn: ["Keeps bees"]) for mode in ("auto", "manual"))
     ann = compose(log, auto, manual).scope(user="ann")
@@ -106,6 +122,11 @@ def test_the_model_sees_related_facts_and_can_replace_them(compose):
         ('{"content": "A"}', ["A"]),
         ('Nothing new: {"memories": []} as asked', []),
         ("```json\n[]\n```", []),
+        ('{"memories": [{"content": "A", "sources": 1, "replaces": []}]} I left out ["small talk"].', ["A"]),
+        ('{"memories": ["A"]} With none I would send {"memories": []}', ["A"]),
+        ('Format is {"memories": [...]}. Answer: {"memories": ["A"]}', ["A"]),
+        ("```\n[]\n```\nNothing to keep.", []),
+        ('{"error": "cannot comply", "details": []}', None),
         ("Nothing to add, I think.", None),
         ("", None),
         ('{"memories": [{"content": "A", "sources": []}, {"conte', None),

@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import copy
 import threading
 
@@ -197,3 +198,40 @@ def test_a_window_never_splits_a_call_from_its_results(app, ann):
     assert recent.messages(ann) == [turn[0], assistant(None, "a"), result("a"), turn[4]]
     ann.clear_thread()
     assert (recent.count(ann), recent.count(app.scope(user="ann", thread="other")), log.count(ann)) == (0, 1, 5)
+
+
+def test_a_racing_retry_reaches_a_custom_block_once(compose):
+    class Copies(Block):
+        def capture(self, scope, turn):
+            self.record(scope, turn.text)
+            if rivals:
+                contextvars.Context().run(rivals.pop(), [user("why?")], turn_id="t")
+
+    ann = compose(Copies()).scope(user="ann")
+    rivals = [ann.capture]
+    assert ann.capture([user("why?")], turn_id="t") == [] and Copies().count(ann) == 1
+
+
+def test_a_prefill_does_not_hide_the_users_message(ann):
+    ann.chat(lambda messages: "}", [user("Answer in JSON"), assistant("{")])
+    assert stored(ann) == ["Answer in JSON", "{", "}"]
+
+
+def test_prepare_leaves_out_what_earlier_memory_or_the_system_prompt_holds(ann):
+    known.record(ann, "Keeps bees")
+    for earlier in (ann.prepare([user("Hi")]), [{"role": "system", "content": str(ann.render())}]):
+        assert ann.prepare([*earlier, user("bees?")])[-1] == user("bees?")
+
+
+def test_turns_from_one_instant_render_in_the_order_said(compose):
+    ann = compose(log).scope(user="ann")
+    ann.capture([user("Is the kite in stock?"), assistant("No kite today")])
+    for query in ("kite stock", "no kite today", None):
+        assert [entry.role for entry in ann.render(query).sections[0].entries] == ["user", "assistant"]
+
+
+def test_a_result_keeps_its_data_and_never_its_image(ann):
+    ann.capture(
+        [result("a", [{"type": "flight", "price": 200}]), result("b", ["shot", {"type": "image", "data": "AAAA"}])]
+    )
+    assert stored(ann) == ['[{"type":"flight","price":200}]', "shot"]

@@ -71,6 +71,17 @@ def test_flush_raises_what_failed_and_then_tries_again(compose):
     assert contents(known, ann) == ["Said one", "Said two"]
 
 
+def test_calls_to_models_grow_no_faster_than_the_turns(compose):
+    extracted, batches = [], []
+    hybrid = episodes(embed=lambda texts: batches.append(texts) or [[1.0]] * len(texts))
+    app = compose(hybrid, facts(extract=extracted.append), capture="deferred")  # which returns no list, and so fails
+    for number in range(10):
+        say(app.scope(user="ann"), f"one {number}", f"two {number}")
+    with pytest.raises(ExtractionError):
+        app.flush()
+    assert len(extracted) == len(batches) == 10
+
+
 def test_work_cut_off_by_a_crash_is_picked_up_unless_its_source_is_gone(python, path):
     code = """
         import os, sys, threading

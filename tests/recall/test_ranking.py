@@ -109,6 +109,8 @@ NOW = datetime(2026, 3, 11, 12, tzinfo=UTC)  # a Wednesday
         ("2025年5月8日", "2025-05-08", 1),
         ("我上个月买了什么", "2026-02-01", 28),
         ("三天前", "2026-03-08", 1),
+        ("十五天前", "2026-02-24", 1),
+        ("上上周", "2026-02-23", 7),
     ],
 )
 def test_periods(text, start, days):
@@ -117,7 +119,20 @@ def test_periods(text, start, days):
 
 
 @pytest.mark.parametrize(
-    "text", ["may i ask", "order 2024", "31 february", "what should i cook today", "my last day of work"]
+    "text",
+    [
+        "may i ask",
+        "order 2024",
+        "31 february",
+        "this may sound odd",
+        "option 2 may work",
+        "a list of 2000 users",
+        "twenty-one days ago",
+        "1.5 years ago",
+        "晚上月亮",
+        "what should i cook today",
+        "my last day of work",
+    ],
 )
 def test_what_is_no_period(text):
     assert dates.periods(text, NOW, NOW) == []
@@ -136,10 +151,16 @@ def test_a_long_entry_is_found_and_shown_by_its_best_passage(ann):
     assert document.strip() in ann.render("boiler code", budget=50_000).text
 
 
+def test_a_date_in_passing_does_not_outrank_the_real_match(ann):
+    talk(ann, "Ann: The wifi password is hunter2", "Ben: Thanks", at="2025-12-01")
+    talk(ann, "Ann: Can you recommend a book?", "Ben: Read Dune", at="2026-03-10T09:00Z")
+    assert found(ann, "The wifi failed yesterday")[0] == "The wifi password is hunter2"
+
+
 def test_min_score(ann):
     log.record_many(ann, ["green tea with lemon", "green door", "coffee"])
     strong, weak = log.recall(ann, "green tea with lemon")
-    assert log.recall(ann, "green bicycle tyre pressure")[0].score < strong.score / 3
+    assert log.recall(ann, "green bicycle tyre pressure")[0].score < strong.score / 2
     bar = (strong.score + weak.score) / 2
     assert found(ann, "green tea with lemon", min_score=bar) == ["green tea with lemon"]
     assert found(ann, "zebra", episodes(min_score=bar)) == []
