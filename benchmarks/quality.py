@@ -3,9 +3,11 @@
 Each history is ranked with weights fitted on all the other histories, and again with the weights that ship.
 """
 
+import contextlib
 import math
 import sys
 import tempfile
+import uuid
 from collections import Counter, defaultdict
 from datetime import datetime
 from pathlib import Path
@@ -17,15 +19,16 @@ import numpy as np
 import vectors
 
 from crux_memory import episodes, memory
+from crux_memory.recall import vectors as stored_vectors
 from crux_memory.recall import weights, words
-from crux_memory.stores import InMemoryStore
+from crux_memory.stores import ChromaStore, InMemoryStore
 
 
-def ours(history, embed, budget=None):
+def ours(history, embed, budget=None, store=None):
     """Each question with the positions of its ten hits or, given a budget, of the entries in its prompt."""
     block, now = episodes(embed=embed), [datetime.now().astimezone()]
-    options = {"namespace": "one", "blocks": [block], "tokenizer": "o200k_base", "clock": lambda: now[0]}
-    scope = memory("bench", store=InMemoryStore(), **options).scope()
+    options = {"namespace": str(uuid.uuid4()), "blocks": [block], "tokenizer": "o200k_base", "clock": lambda: now[0]}
+    scope = memory("bench", store=store or InMemoryStore(), **options).scope()
     for asked, time in data.replay(history, block, scope):
         now[0] = datetime.fromisoformat(time)
         if budget:
@@ -92,6 +95,13 @@ def main(folder, *flags):
                 if "hits" not in history:
                     score(f"… in a 1,000-token prompt, {label}", name, history, ours(history, embedder, 1000))
             score(f"… not cross-validated, {label}", name, history, ours(history, embedder))
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        contextlib.closing(ChromaStore(scratch)) as chroma,
+        mock.patch.object(stored_vectors, "KEPT_BESIDE_A_SOURCE", 100),
+    ):
+        for name, history in tasks:
+            score("… not cross-validated, with Chroma's candidates", name, history, ours(history, embed, store=chroma))
     for name, history in tasks:
         score("plain BM25", name, history, plain_bm25(data.named(history)))
         score("plain vector search, MiniLM", name, history, plain_vectors(data.named(history), embed))

@@ -23,12 +23,14 @@ from crux_memory.errors import (
 from crux_memory.events import Event
 from crux_memory.extraction import llm_extractor
 from crux_memory.messages import Message
+from crux_memory.moving import import_store
 from crux_memory.policy import Policy, redact_secrets
 from crux_memory.recall.embedders import local_embedder, openai_embedder
 from crux_memory.recall.selection import RecallOptions
 from crux_memory.renderers import Prompt, Section
 from crux_memory.scope import Scope
 from crux_memory.tools import Tool
+from crux_memory.transfer.exporting import export_store
 from crux_memory.turns import Turn
 
 __all__ = [
@@ -59,7 +61,9 @@ __all__ = [
     "Tool",
     "Turn",
     "episodes",
+    "export_store",
     "facts",
+    "import_store",
     "llm_extractor",
     "local_embedder",
     "memory",

@@ -87,7 +87,7 @@ def save(store: Store, memory: str, settings: Settings) -> None:
 
 
 def memories(store: Store) -> Sequence[str]:
-    return sorted({partition.memory for partition in store.partitions()})
+    return sorted({partition.memory for partition in store.partitions()} - {""})
 
 
 def check_writable(store: Store, memory: str, block: BaseBlock) -> None:

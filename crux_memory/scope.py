@@ -2,8 +2,10 @@
 
 import contextlib
 import inspect
+import os
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from crux_memory import limits
@@ -22,6 +24,8 @@ from crux_memory.renderers.escaping import contained
 from crux_memory.renderers.tokens import Meter
 from crux_memory.stores import Drop, codec, links
 from crux_memory.tools import Tools
+from crux_memory.transfer import exporting, restoring
+from crux_memory.transfer.text import numbered_lines
 from crux_memory.twins import in_thread, resolve, twin
 from crux_memory.values import check_count, check_function, check_name, check_text, optional_name
 
@@ -129,6 +133,15 @@ class Scope(Ledger):
     def proposals(self) -> Proposals:
         return Proposals(self)
 
+    def export(self, path: str | os.PathLike[str] | None = None) -> Iterator[str]:
+        """The whole namespace, as lines of JSON. With a `path`, they are written there and none is returned."""
+        return exporting.deliver(exporting.lines(self.store, [(self.memory_id, self.namespace)]), path)
+
+    def import_file(self, path: str | os.PathLike[str]) -> Counter[str]:
+        """Add what an export of one namespace holds and this scope lacks, all or nothing."""
+        export = restoring.Export(numbered_lines(path))
+        return restoring.restore(self, restoring.one_namespace(export))
+
     def delete(self, id: str) -> None:
         """Remove an entry from every block that keeps it, with what was derived from it."""
         check_name(id, "id")
@@ -188,6 +201,8 @@ class Scope(Ledger):
     aprepare = twin(prepare)
     acapture = twin(capture)
     acapture_reply = twin(capture_reply)
+    aexport = twin(export)
+    aimport_file = twin(import_file)
     adelete = twin(delete)
     aclear_thread = twin(clear_thread)
     aforget = twin(forget)

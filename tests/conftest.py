@@ -2,13 +2,15 @@ import os
 import subprocess
 import sys
 import textwrap
+import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import servers
 from hypothesis import HealthCheck, settings
 
 from crux_memory import memory
-from crux_memory.stores import InMemoryStore, SQLiteStore
+from crux_memory.stores import ChromaStore, InMemoryStore, open_store
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -37,11 +39,55 @@ def path(tmp_path):
     return tmp_path / "memory.db"
 
 
-@pytest.fixture(params=["memory", "sqlite"])
-def store(request, path):
-    opened = InMemoryStore() if request.param == "memory" else SQLiteStore(path)
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the proofs at full size, as benchmarks/proof.py does")
+
+
+@pytest.fixture
+def sized(request):
+    """Chooses between a proof's quick size and its full one."""
+    return lambda quick, full: full if request.config.getoption("--long") else quick
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def chroma_server():
+    with servers.Chroma() as server:
+        yield server
+
+
+@pytest.fixture
+def locate(request, tmp_path):
+    """Gives the path or URL of a new store of some kind."""
+
+    def make(kind):
+        if kind == "postgres":
+            return request.getfixturevalue("postgres").new_url()
+        place = tmp_path / uuid.uuid4().hex
+        if kind == "chroma":
+            ChromaStore(place).close()
+        return place
+
+    return make
+
+
+@pytest.fixture
+def store(request, locate):
+    opened = InMemoryStore() if request.param == "memory" else open_store(locate(request.param))
     yield opened
     opened.close()
+
+
+def pytest_generate_tests(metafunc):
+    """A test marked `every_store` runs on the two that need an extra as well."""
+    if "store" in metafunc.fixturenames:
+        others = ["postgres", "chroma"] if metafunc.definition.get_closest_marker("every_store") else []
+        metafunc.parametrize("store", ["memory", "sqlite", *others], indirect=True)
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ def test_the_example_block_conforms_and_captures(capsys):
     assert capsys.readouterr().out == "## Promises made\n- I'll send the invoice on Friday.\n"
 
 
+@pytest.mark.every_store
 @pytest.mark.parametrize("check", STORE_CHECKS)
 def test_our_stores_conform(store, check):
     check(store)

@@ -7,6 +7,8 @@ import pytest
 from crux_memory import Conflict, InvalidInput, NotFound, StoreError, episodes, facts, memory, working_state
 from crux_memory.stores import sqlite
 
+pytestmark = pytest.mark.every_store
+
 log, notes, known, state = episodes("log"), episodes("notes"), facts("known"), working_state("state")
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from crux_memory import Conflict, InvalidInput, episodes, facts, working_state
 
+pytestmark = pytest.mark.every_store
+
 log, known, state = episodes("log", retention="90d"), facts("known"), working_state("state")
 
 

@@ -62,7 +62,7 @@ class Facts(Beliefs):
         new, shelf = Proposal(**msgspec.structs.asdict(fact), block=self.id), self.proposal_shelf(scope)
 
         def step() -> Proposal | None:
-            if self._was_rejected(scope, new.content):
+            if self.was_rejected(scope, new.content):
                 return None
             if self.knows(scope, new):
                 if new.sources:
@@ -77,7 +77,7 @@ class Facts(Beliefs):
 
         return scope.atomically(step)
 
-    def _was_rejected(self, scope: Scope, content: str) -> bool:
+    def was_rejected(self, scope: Scope, content: str) -> bool:
         return self._rejections(scope).get(label("content", content)) is not None
 
     def note_rejection(self, scope: Scope, content: str) -> None:
@@ -91,7 +91,7 @@ class Facts(Beliefs):
         if self.write != "auto":
             return self.propose(scope, content, **fields)
         fact, _ = self._new_fact(scope, content, fields)
-        if self._was_rejected(scope, fact.content) or (not fact.sources and self.knows(scope, fact)):
+        if self.was_rejected(scope, fact.content) or (not fact.sources and self.knows(scope, fact)):
             return None
         return self.record(scope, content, **fields)
 

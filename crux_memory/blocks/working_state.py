@@ -88,15 +88,20 @@ class WorkingState(BaseBlock, Generic[T]):
         scope.atomically(step)
 
     def _write(self, scope: Scope, op: str, data: Any, given: Any = None) -> T:
+        value, content = self.admit(scope, data, given)
+        self._shelf(scope).put(new_entry(Entry, content, scope.now(), scope.thread, {"id": self._id(scope)}))
+        self.report(scope, op, [self._id(scope)])
+        return value
+
+    def admit(self, scope: Scope, data: Any, given: Any = None) -> tuple[T, str]:
+        """A value that has passed the policy and the schema, and its JSON. `given` is what is new in `data`."""
         policy = scope.setup.policy
         value = self._typed(policy.redacted(data))
         if unknown := _unknown_field(policy.redacted(data if given is None else given), value):
             raise InvalidInput(f"{self!r} has no field {unknown!r} in its schema")
         content = msgspec.json.encode(_plain(value)).decode()
-        policy.judge(entry := new_entry(Entry, content, scope.now(), scope.thread, {"id": self._id(scope)}))
-        self._shelf(scope).put(entry)
-        self.report(scope, op, [self._id(scope)])
-        return value
+        policy.judge(new_entry(Entry, content, scope.now(), scope.thread, {}))
+        return value, content
 
     def _typed(self, data: Any) -> T:
         if self.schema is None:

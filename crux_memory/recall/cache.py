@@ -8,8 +8,9 @@ from collections import OrderedDict
 from collections.abc import Iterator
 
 from crux_memory.entries import Entry
-from crux_memory.recall.index import Index
+from crux_memory.recall.index import Index, Source
 from crux_memory.stores import Partition, Store, protocol
+from crux_memory.stores.protocol import VectorSource
 from crux_memory.stores.transaction import Transaction
 from crux_memory.twins import after_fork
 
@@ -17,6 +18,10 @@ CACHE_BYTES = 128 << 20
 #: So many of the latest indexes stay whatever their size, or one large user's blocks would evict each other.
 ALWAYS_KEPT = 8
 _SLOT_BYTES = 8 << 10
+
+
+def _source(store: object, partition: Partition) -> Source | None:
+    return (weakref.ref(store), partition) if isinstance(store, VectorSource) else None
 
 
 class _Slot:
@@ -32,7 +37,8 @@ class _Slot:
         while True:
             changes = store.changes(partition, self.cursor)
             if index is None or changes.restart:
-                index = Index(kind, changes.size)
+                source = _source(store, partition)
+                index = Index(kind, changes.size, source)
             if changes.removed:
                 index.remove(changes.removed)
             self.cursor, records, count = changes.cursor, iter(changes.records), 0

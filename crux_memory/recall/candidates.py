@@ -16,6 +16,7 @@ from crux_memory.recall.table import Floats, Ints
 T = TypeVar("T")
 
 SEEDS = 32  # from each of words, vectors and dates
+_NARROW = 2000
 REACH = 4  # how many turns of context count, on each side
 _NONE = np.empty(0, np.int64)
 DAY = 86_400 * 10**6
@@ -64,7 +65,11 @@ class Candidates:
     ) -> None:
         self.index, self.question = index, question
         self.words = WordMatch(index, question.terms)
-        self.vectors = None if vector is None else VectorMatch(index, vector, question.speakers)
+        self.vectors = (
+            None
+            if vector is None
+            else VectorMatch(index, vector, question.speakers, lambda: self._likely(allowed), allowed)
+        )
         chosen = np.zeros(len(allowed), bool)
         chosen[seeds := self._seeds(allowed, max(SEEDS, limit))] = True
         if index.is_dialogue:
@@ -73,6 +78,13 @@ class Candidates:
         self.rows = chosen.nonzero()[0]
         if self.vectors and not question.is_latin and len(self.words.term):
             self.vectors.trust_as_far_as(self.words.by_entry)
+
+    def _likely(self, allowed: Mask) -> Ints:
+        """All that a narrow filter allows, or else the best matches by words and the turns beside them."""
+        if np.count_nonzero(allowed) <= _NARROW:
+            return allowed.nonzero()[0]
+        rows = highest(self.index, allowed & (self.words.by_entry > 0), self.words.by_entry, SEEDS)
+        return np.unique(self.index.conversation.around(rows, 2))
 
     def _seeds(self, allowed: Mask, count: int) -> Ints:
         index, question, words = self.index, self.question, self.words.by_entry

@@ -76,10 +76,10 @@ class Embedder:
 
     def verify(self, record: Record) -> int:
         """The stamp of a record's vectors, once it is known that this embedder makes the same ones."""
-        stamp = int.from_bytes(record.vectors[:4], "little")
+        stamp = int.from_bytes(record.vectors[4:8], "little")
         if stamp not in self.trusted:
             texts = passages_of(record)
-            stored, fresh = vectors.unpack(record.vectors, len(texts))[:1], self._pack(texts[:1], stamp)
+            stored, fresh = codec.unpack_vectors(record.vectors)[:1], self._pack(texts[:1], stamp)
             alike = stored.dtype == fresh.dtype and (
                 stored.tobytes() == fresh.tobytes()
                 or vectors.cosines(fresh, stored["values"], stored["scale"])[0] > _SAME_MODEL

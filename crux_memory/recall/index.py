@@ -1,5 +1,6 @@
 """One partition's entries in memory, ready for ranking."""
 
+import weakref
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,11 +15,15 @@ from crux_memory.recall.fields import Fields
 from crux_memory.recall.postings import Postings
 from crux_memory.recall.table import Floats, Ints, Table
 from crux_memory.recall.vectors import Vectors
-from crux_memory.stores import Record, codec
+from crux_memory.stores import Partition, Record, codec
+from crux_memory.stores.protocol import VectorSource
 
 _CURRENT = analysis.VERSION.to_bytes(2, "little")
 _HEADER = np.dtype("<u2, <u2, <u4, <u4, <u4, (8,)u1")
 _FEW = 64  # up to this many new rows are linked one by one
+
+#: The store that searches this partition's vectors, weakly, since the cache of indexes must not keep it alive.
+Source = tuple["weakref.ref[VectorSource]", Partition]
 
 
 class Index:
@@ -41,10 +46,15 @@ class Index:
     owner: Ints
     passage_length: Ints
 
-    def __init__(self, kind: type[Entry], expected: int = 0) -> None:
+    def __init__(self, kind: type[Entry], expected: int = 0, source: Source | None = None) -> None:
+        self.source = source
         self.kind = kind
         self.bodies: list[bytes] = [b""]
-        self.postings, self.fields, self.vectors = Postings(), Fields(self.bodies), Vectors(expected)
+        self.postings, self.fields, self.vectors = (
+            Postings(),
+            Fields(self.bodies),
+            Vectors(expected, source is not None),
+        )
         # These describe the living rows alone.
         self.count = self.total_passages = self.total_length = self.turns = self.turn_characters = 0
         self.speakers = Counter[int]()  # turns by speaker; one with no name goes by role

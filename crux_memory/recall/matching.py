@@ -1,12 +1,15 @@
 """The first pass: how well every entry matches on its own, by words and by vector."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crux_memory.filters import Mask
 from crux_memory.recall.index import Index
+from crux_memory.recall.remote import from_source
 from crux_memory.recall.table import Floats, Ints
 
 MOST_TERMS = 32  # a long query is cut to its rarest terms
@@ -74,11 +77,19 @@ def _rarest(holders: Ints) -> Ints:
 class VectorMatch:
     """Cosines, and their mean and spread, which differ too much between models to be taken as they are."""
 
-    def __init__(self, index: Index, query: NDArray[Any], speakers: list[int]) -> None:
+    def __init__(
+        self, index: Index, query: NDArray[Any], speakers: list[int], wanted: Callable[[], Ints], allowed: Mask
+    ) -> None:
+        """`wanted` gives the rows that need their cosines even if they are not among the nearest."""
         self.by_passage = index.vectors.similarity(query)
+        known = int(index.owner[len(self.by_passage) - 1]) + 1
+        if len(self.by_passage) < len(index.owner):
+            self.by_passage = from_source(index, query, self.by_passage, wanted(), allowed)
         self.by_entry = index.by_entry(self.by_passage)
-        step = 1 + index.count // _SAMPLE
-        sampled = index.alive.nonzero()[0][::step] if index.removed else slice(1, None, step)
+        step = 1 + min(index.count, known - 1) // _SAMPLE
+        sampled: Ints | slice = slice(1, known, step)
+        if index.removed and known == len(index.alive):
+            sampled = index.alive.nonzero()[0][::step]
         for speaker in speakers[:2]:
             self._discount(index.owner[index.postings.find([speaker])[1]], sampled)
         sample = self.by_entry[sampled].astype(float)

@@ -1,6 +1,7 @@
 """Vectors as stored and searched: a byte per dimension, which is fast enough to compare them all."""
 
-import functools
+import itertools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,28 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crux_memory.recall.table import Floats, Ints, Table
+from crux_memory.stores import codec
 
-_PREFIX_BYTES = 8
+#: With a store that searches vectors itself, only so many passages of a partition keep theirs in memory.
+KEPT_BESIDE_A_SOURCE = 4096
 _CACHED_BYTES = 8 << 20  # one kernel is faster on what fits in a processor's cache, and the other beyond
-
-
-@functools.cache
-def _layout(dimensions: int) -> np.dtype[Any]:
-    """One passage's vector. Vectors with one `stamp` came from one model; see `embedding`."""
-    return np.dtype([("stamp", "<u4"), ("scale", "<f4"), ("values", "i1", (dimensions,))])
 
 
 def pack(vectors: Floats, stamp: int) -> NDArray[Any]:
     """Each vector's direction, as whole numbers and the scale that gives them length 1."""
     values = np.rint(vectors * (127 / (np.abs(vectors).max(1, keepdims=True) + 1e-30)))
-    packed = np.empty(len(vectors), _layout(vectors.shape[1]))
-    packed["stamp"], packed["values"] = stamp, values
+    packed = np.empty(len(vectors), codec.vector_layout(vectors.shape[1]))
+    packed["dimensions"], packed["stamp"], packed["values"] = vectors.shape[1], stamp, values
     packed["scale"] = 1 / np.maximum(np.sqrt(np.vecdot(values, values)), 1)
     return packed
-
-
-def unpack(blob: bytes, passages: int) -> NDArray[Any]:
-    return np.frombuffer(blob, _layout(len(blob) // passages - _PREFIX_BYTES))
 
 
 def cosines(query: NDArray[Any], values: NDArray[np.int8], scales: Floats) -> Floats:
@@ -45,8 +38,9 @@ def cosines(query: NDArray[Any], values: NDArray[np.int8], scales: Floats) -> Fl
 class Vectors:
     """An index's vectors, one per passage. A stamp of 0 marks a missing one."""
 
-    def __init__(self, expected: int) -> None:
-        self._expected = expected
+    def __init__(self, expected: int, has_source: bool) -> None:
+        self._most = KEPT_BESIDE_A_SOURCE if has_source else sys.maxsize
+        self._expected = min(expected, self._most)
         self._stamps = Table(np.zeros(1, np.uint32))
         self._scales = Table(np.zeros(1, np.float32))
         self._values = Table(np.zeros((1, 0), np.int8))
@@ -67,26 +61,26 @@ class Vectors:
         return np.flatnonzero(self._stamps.rows == stamp)
 
     def similarity(self, query: NDArray[Any]) -> Floats:
-        return cosines(query, self._values.rows, self._scales.rows)
+        """The cosines of the passages whose vectors are in memory, which are the first ones."""
+        return cosines(query, self._values.rows, self._scales.rows[: len(self._values.rows)])
 
     def add(self, blobs: Sequence[bytes], passages: Ints) -> None:
-        count = int(passages.sum())
-        stamps, scales, values = (table.extend(count) for table in (self._stamps, self._scales, self._values))
-        widths = np.fromiter(map(len, blobs), np.int64, len(blobs)) // passages
+        first, count = len(self._stamps.rows), int(passages.sum())
+        stamps, scales = self._stamps.extend(count), self._scales.extend(count)
         stamps[:] = scales[:] = 0
-        for width in set(widths.tolist()):
-            here = widths == width
-            chosen = slice(None) if here.all() else here.repeat(passages)
+        self._values.extend(max(min(count, self._most - first), 0))
+        widths = np.fromiter(map(len, blobs), np.int64, len(blobs)) // passages
+        for width in dict.fromkeys(widths.tolist()):
             if not width:
                 self.stamps.add(0)
                 continue
-            if width - _PREFIX_BYTES != self.dimensions:
+            here = widths == width
+            places = here.repeat(passages).nonzero()[0]
+            packed = codec.unpack_vectors(b"".join(itertools.compress(blobs, here.tolist())))
+            if (dimensions := packed["values"].shape[1]) != self.dimensions:
                 self.displaced = self.dimensions > 0
-                self._values = Table(
-                    np.zeros((len(self._stamps.rows), width - _PREFIX_BYTES), np.int8), "C", self._expected
-                )
-                values = self._values.rows[-count:]
-            joined = b"".join(blobs if here.all() else [blobs[at] for at in np.flatnonzero(here).tolist()])
-            packed = np.frombuffer(joined, _layout(self.dimensions))
-            stamps[chosen], scales[chosen], values[chosen] = packed["stamp"], packed["scale"], packed["values"]
+                self._values = Table(np.zeros((len(self._values.rows), dimensions), np.int8), "C", self._expected)
+            stamps[places], scales[places] = packed["stamp"], packed["scale"]
+            kept = places[places < self._most - first]
+            self._values.rows[first + kept] = packed["values"][: len(kept)]
             self.stamps.update(packed["stamp"].tolist())

@@ -1,18 +1,25 @@
 """Stores: small transactional record logs, which know nothing of ranking, blocks or prompts."""
 
+import contextlib
 import os
+from collections.abc import Iterator
+from pathlib import Path
 
 from crux_memory.errors import InvalidInput
+from crux_memory.stores.chroma import RECORDS_FILE, ChromaStore
 from crux_memory.stores.in_memory import InMemoryStore
+from crux_memory.stores.postgres import PostgresStore
 from crux_memory.stores.protocol import Changes, Drop, Expected, Partition, Record, Store, Summary, Write
 from crux_memory.stores.sqlite import SQLiteStore
 
 __all__ = [
     "Changes",
+    "ChromaStore",
     "Drop",
     "Expected",
     "InMemoryStore",
     "Partition",
+    "PostgresStore",
     "Record",
     "SQLiteStore",
     "Store",
@@ -25,11 +32,30 @@ StoreLike = Store | str | os.PathLike[str]
 
 
 def open_store(store: StoreLike) -> Store:
-    """The store that a path stands for. A store is returned as it is."""
+    """The store that a path or a URL stands for. A store is returned as it is."""
+    if isinstance(store, str) and store.startswith(("postgresql://", "postgres://")):
+        return PostgresStore(store)
     if isinstance(store, str) and "://" in store:
-        raise InvalidInput(f"no store handles {store.partition('://')[0]!r:.30} URLs; give a file's path")
+        raise InvalidInput(
+            f"no store handles {store.partition('://')[0]!r:.30} URLs; give a path or a postgresql:// URL"
+        )
     if isinstance(store, str | os.PathLike):
-        return SQLiteStore(store)
+        return (
+            ChromaStore(store)
+            if os.fspath(store) and os.access(Path(store, RECORDS_FILE), os.F_OK)
+            else SQLiteStore(store)
+        )
     if not isinstance(store, Store):
-        raise InvalidInput(f"store must be a path or a Store, not {type(store).__name__}")
+        raise InvalidInput(f"store must be a path, a URL or a Store, not {type(store).__name__}")
     return store
+
+
+@contextlib.contextmanager
+def opened_store(store: StoreLike) -> Iterator[Store]:
+    """As `open_store`, and closes afterwards what it opened."""
+    opened = open_store(store)
+    try:
+        yield opened
+    finally:
+        if opened is not store:
+            opened.close()

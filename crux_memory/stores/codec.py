@@ -7,6 +7,8 @@ from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from crux_memory.errors import StoreError
 from crux_memory.times import to_micros
@@ -56,3 +58,13 @@ def sort_key(at: datetime, earlier_key: bytes | None = None) -> bytes:
         return struct.pack(">Q", to_micros(at) + TIME_SHIFT) + earlier_key[8:]
     tick = _last_tick = max(time.time_ns(), _last_tick + 1)
     return struct.pack(">QQ", to_micros(at) + TIME_SHIFT, tick)
+
+
+@functools.cache
+def vector_layout(dimensions: int) -> np.dtype[Any]:
+    """One passage's vector: `values` times `scale` has length 1. Vectors with one `stamp` came from one model."""
+    return np.dtype([("dimensions", "<u4"), ("stamp", "<u4"), ("scale", "<f4"), ("values", "i1", (dimensions,))])
+
+
+def unpack_vectors(blob: bytes) -> NDArray[Any]:
+    return np.frombuffer(blob, vector_layout(int.from_bytes(blob[:4], "little")))

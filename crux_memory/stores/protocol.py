@@ -35,6 +35,11 @@ class Record(msgspec.Struct, gc=False):
     vectors: bytes = b""
     version: int = 0
 
+    @property
+    def dimensions(self) -> int:
+        """The size of its vectors, or 0 if it has none."""
+        return int.from_bytes(self.vectors[:4], "little")
+
 
 class Write(NamedTuple):
     """Put these records, in order. None deletes the key, if it is there."""
@@ -102,3 +107,18 @@ class Store(Protocol):
 
     def close(self) -> None:
         """Release files and connections. Closing twice is harmless."""
+
+
+#: A record's version, and the number of one of its passages.
+Passage = tuple[int, int]
+
+
+@runtime_checkable
+class VectorSource(Protocol):
+    """A store that also has these two searches vectors itself, so that a large partition's need not be in memory."""
+
+    def nearest(self, partition: Partition, vector: Sequence[float], count: int) -> Mapping[Passage, float]:
+        """About the `count` closest passages, with their cosines."""
+
+    def cosines(self, partition: Partition, vector: Sequence[float], of: Sequence[Passage]) -> Mapping[Passage, float]:
+        """The cosines of those of these passages that it has."""

@@ -1,5 +1,6 @@
 """The default store: one SQLite file."""
 
+import contextlib
 import itertools
 import os
 import sqlite3
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from crux_memory.errors import Conflict, InvalidInput, StoreError
+from crux_memory.files import new_file
 from crux_memory.stores import protocol, sqlite_file
 from crux_memory.stores.protocol import Changes, Drop, Expected, Partition, Record, Store, Summary, Write
 
@@ -119,6 +121,11 @@ class SQLiteStore(Store):
                 f"removed data can no longer be read, but a long read by another program keeps copies of it in"
                 f" {self.path}; close that program and call store.compact()"
             )
+
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Copy the store, as of one moment, to a new file. Others may go on writing meanwhile."""
+        with new_file(path) as draft, contextlib.closing(sqlite_file.Connection(self.path)) as own, own as db:
+            db.execute("VACUUM INTO ?", [str(draft.absolute())])
 
     def close(self) -> None:
         self._reader.close()

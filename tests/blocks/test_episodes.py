@@ -6,6 +6,8 @@ import pytest
 
 from crux_memory import Conflict, InvalidInput, NotFound, episodes, limits
 
+pytestmark = pytest.mark.every_store
+
 log = episodes()
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from crux_memory import Conflict, InvalidInput, facts
 
+pytestmark = pytest.mark.every_store
+
 known = facts()
 
 

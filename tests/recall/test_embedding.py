@@ -11,6 +11,8 @@ import pytest
 
 from crux_memory import EmbeddingError, episodes, facts, local_embedder, openai_embedder
 
+pytestmark = pytest.mark.every_store
+
 SAME = {"puppy": "dog", "automobile": "car"}
 
 

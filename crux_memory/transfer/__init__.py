@@ -1,0 +1,1 @@
+"""Moving data: exports, and imports of them and of other programs' files."""

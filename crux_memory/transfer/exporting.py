@@ -1,0 +1,94 @@
+"""Exports, as JSON Lines: a header, each memory's settings, a line for each entry, and a count."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO
+
+import msgspec
+
+from crux_memory import catalog
+from crux_memory.files import new_file
+from crux_memory.stores import Partition, Store, StoreLike, Summary, codec, opened_store
+from crux_memory.stores.protocol import PAGE
+
+FORMAT, VERSION = "crux-memory", 1
+
+_ATTEMPTS = 3
+
+
+class Line(msgspec.Struct, omit_defaults=True):
+    """One entry of any kind, with all that is needed to put it back without its block's code."""
+
+    memory: str
+    namespace: str
+    block: str
+    kind: str
+    entry: msgspec.Raw
+    sort: bytes
+    labels: tuple[str, ...] = ()
+    needs_one_source: bool = False
+    vectors: bytes = b""
+
+
+def export_store(store: StoreLike, path: str | os.PathLike[str] | None = None) -> Iterator[str]:
+    """Everything in a store, as lines of JSON. With a `path`, they are written there and none is returned."""
+
+    def everything() -> Iterator[str]:
+        with opened_store(store) as opened:
+            yield from lines(opened, sorted({partition[:2] for partition in opened.partitions() if partition.memory}))
+
+    return deliver(everything(), path)
+
+
+def lines(store: Store, namespaces: Iterable[tuple[str, str]]) -> Iterator[str]:
+    yield _json({"format": FORMAT, "version": VERSION})
+    count, described = 0, set()
+    for memory, namespace in namespaces:
+        if memory not in described and (settings := catalog.load(store, memory)):
+            yield _json({"memory": memory, "settings": settings})
+        described.add(memory)
+        for line in _steady(store, memory, namespace):
+            count += 1
+            yield line
+    yield _json({"entries": count})
+
+
+def _steady(store: Store, memory: str, namespace: str) -> Iterator[str]:
+    """A namespace as of one moment. It is read again if it changes meanwhile, unless it keeps on changing."""
+    with tempfile.SpooledTemporaryFile(16 << 20) as spool:
+        for _ in range(_ATTEMPTS):
+            spool.seek(0)
+            spool.truncate()
+            _dump(store, before := store.partitions(memory, namespace), spool)
+            if store.partitions(memory, namespace) == before:
+                break
+        spool.seek(0)
+        yield from map(bytes.decode, spool)
+
+
+def _dump(store: Store, partitions: Mapping[Partition, Summary], file: IO[bytes]) -> None:
+    for partition in sorted(partition for partition in partitions if partition.block):
+        low = b""
+        while page := store.scan(partition, low, limit=PAGE // 8):
+            # Imports can make two sort keys equal, so a page takes in all that share its last one.
+            low = page[-1].sort + b"\0"
+            for record in [
+                *(one for one in page if one.sort != page[-1].sort),
+                *store.scan(partition, page[-1].sort, low),
+            ]:
+                body = codec.decode(record.body, msgspec.Raw)
+                line = Line(*partition, body.entry, record.sort, body.labels, body.needs_one_source, record.vectors)
+                file.write(codec.encode(line) + b"\n")
+
+
+def _json(value: object) -> str:
+    return codec.encode(value).decode() + "\n"
+
+
+def deliver(lines: Iterator[str], path: str | os.PathLike[str] | None) -> Iterator[str]:
+    if path is None:
+        return lines
+    with new_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(lines)
+    return iter(())

@@ -1,0 +1,173 @@
+"""Importing our own exports."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from crux_memory import catalog, passages
+from crux_memory.blocks import BaseBlock, Block, Fact, Facts, Proposal, WorkingState
+from crux_memory.blocks.beliefs import FactFields
+from crux_memory.blocks.tasks import lessons, model, patterns
+from crux_memory.entries import Entry
+from crux_memory.errors import Declined, InvalidInput
+from crux_memory.messages import Message
+from crux_memory.policy import NO_POLICY
+from crux_memory.recall.analysis import analyse
+from crux_memory.stores import Partition, Record, codec, links
+from crux_memory.transfer.exporting import VERSION, Line
+from crux_memory.values import check_name
+
+if TYPE_CHECKING:
+    from crux_memory.scope import Scope
+
+#: The built-in blocks' side records. Any other kind is read as a plain entry.
+_TYPES: dict[str, type[Entry]] = {
+    "history": Fact,
+    "proposals": Proposal,
+    "waiting": Message,
+    "tasks": model.Task,
+    "steps": model.Step,
+    "decisions": model.Decision,
+    "traces": patterns.Trace,
+    "archived traces": patterns.Trace,
+    "archived lessons": lessons.Lesson,
+}
+_BOOKKEEPING = ("receipts", "rejections")  # hashes, with no text for a policy to judge
+
+
+class _Other(msgspec.Struct):
+    format: str | None = None
+    version: int = 0
+    memory: str = ""
+    settings: catalog.Settings | None = None
+    entries: int | None = None
+
+
+class Export:
+    """Reads an export's lines, checking each, and notes the settings that it passes."""
+
+    def __init__(self, lines: Iterable[tuple[str, str]]) -> None:
+        self._lines = lines
+        self.settings: dict[str, catalog.Settings] = {}
+        self._blocks: dict[tuple[str, str], BaseBlock] = {}
+
+    def __iter__(self) -> Iterator[tuple[Line, BaseBlock]]:
+        count, promised = 0, None
+        for position, text in self._lines:
+            try:
+                fields = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+                if "entry" not in fields:
+                    promised = self._note(msgspec.json.decode(text, type=_Other))
+                    continue
+                line = msgspec.json.decode(text, type=Line)
+                block = self._blocks.get((line.memory, line.block)) or Block(line.block)
+                _check(line, block)
+            except (ValueError, TypeError, RecursionError) as error:
+                raise InvalidInput(f"{position}: {error}") from None
+            count += 1
+            yield line, block
+        if promised != count:
+            raise InvalidInput(f"the export is incomplete: it has {count:,} entries, and no last line that says so")
+
+    def _note(self, other: _Other) -> int | None:
+        if other.version > VERSION:
+            raise InvalidInput(f"this export has the newer format {other.version}; upgrade crux-memory to import it")
+        if other.settings:
+            self.settings[check_name(other.memory, "memory")] = other.settings
+            self._blocks |= {(other.memory, block.id): block for block in catalog.rebuild(other.settings)}
+        return other.entries
+
+
+def _entry(line: Line, block: BaseBlock) -> Entry:
+    own = block.entry_type if isinstance(block, Block) and line.kind == codec.ENTRIES else Entry
+    entry: Entry = msgspec.json.decode(line.entry, type=_TYPES.get(line.kind, own))
+    return entry
+
+
+def _check(line: Line, block: BaseBlock) -> None:
+    for name in ("memory", "namespace", "block", "kind"):
+        check_name(getattr(line, name), name)
+    entry = _entry(line, block).checked()
+    in_series = line.kind != codec.ENTRIES and links.series_of(Record("", line.sort, b"")) and len(line.sort) < 64
+    if not in_series and (len(line.sort) != 16 or line.sort != codec.sort_key(entry.at, line.sort)):
+        raise InvalidInput("its sort key does not go with its time")
+    if entry.created_at.tzinfo is None:
+        raise InvalidInput("created_at has no time zone")
+    if line.kind == "state":
+        msgspec.json.decode(entry.content)
+
+
+def one_namespace(export: Export) -> Iterator[tuple[Line, BaseBlock]]:
+    """The export's lines, if they are all one user's."""
+    owners = set()
+    for line, block in export:
+        owners.add((line.memory, line.namespace))
+        if len(owners) > 1:
+            raise InvalidInput("this export holds several namespaces, which must not be mixed; use import_store")
+        yield line, block
+
+
+def restore(scope: Scope, lines: Iterable[tuple[Line, BaseBlock]], *, is_new: bool = False) -> Counter[str]:
+    """Add to a scope the lines that it lacks. `is_new` means that the settings came from the same export."""
+    counts, blocks = Counter[str](), {block.id: block for block in scope.setup.blocks}
+    with scope.transaction():
+        before = scope.partitions()
+        for name, group in itertools.groupby(lines, lambda pair: pair[0].block):
+            homes = [partition for partition in before if partition.block == name]
+            for line, stand_in in group:
+                block = blocks.get(name, stand_in)
+                counts[scope.atomically(functools.partial(_restore, scope, block, line, homes, is_new))] += 1
+    return counts
+
+
+def _restore(scope: Scope, block: BaseBlock, line: Line, homes: list[Partition], is_new: bool) -> str:
+    transaction, partition = (
+        scope.current_transaction(),
+        Partition(scope.memory_id, scope.namespace, line.block, line.kind),
+    )
+    try:
+        entry = _entry(line, block)
+    except ValueError as error:
+        raise InvalidInput(f"the export's {line.block!r} is another kind of block than {block!r}: {error}") from None
+    # It may have moved on since the export: from proposal to fact, from fact to history, or into the archive.
+    if any(transaction.get(home, entry.id) for home in {*homes, partition}):
+        return "already there"
+    if not is_new:
+        scope.check_writable(block)
+    body: codec.Body[Any] = codec.Body(line.entry, line.labels, line.needs_one_source)
+    try:
+        if (screened := _screened(scope, block, line.kind, entry)) != entry:
+            entry, body = screened, codec.Body(screened, tuple(screened.labels()), line.needs_one_source)
+    except Declined:
+        return "declined by the policy"
+    if isinstance(block, Facts) and isinstance(entry, Fact) and homes:
+        if line.kind == "proposals" and block.was_rejected(scope, entry.content):
+            return "already there"
+        if line.kind == codec.ENTRIES and entry.subject and block.history(scope, entry.subject):
+            fields: Mapping[str, Any] = {name: getattr(entry, name) for name in FactFields.__annotations__}
+            block.record(scope, entry.content, **fields)  # the later of the two becomes current
+            return "added"
+    record = Record(entry.id, line.sort, codec.encode(body))
+    if line.kind == codec.ENTRIES:
+        record.terms = analyse(entry)
+        with contextlib.suppress(ValueError):
+            if body.entry is line.entry and len(codec.unpack_vectors(line.vectors)) == len(
+                passages.split(entry.content)
+            ):
+                record.vectors = line.vectors
+    links.put(transaction, partition, record, links.names_of(partition, body.labels, entry.sources), None)
+    block.report(scope, "import", [entry.id])
+    return "added"
+
+
+def _screened(scope: Scope, block: BaseBlock, kind: str, entry: Entry) -> Entry:
+    if isinstance(block, WorkingState):
+        return entry.replace(content=block.admit(scope, msgspec.json.decode(entry.content))[1])
+    return entry if scope.setup.policy is NO_POLICY or kind in _BOOKKEEPING else scope.screen(entry)

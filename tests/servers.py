@@ -1,0 +1,92 @@
+"""Real servers on loopback, each in a folder of its own."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import chromadb
+import psycopg
+import pytest
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Server(contextlib.AbstractContextManager):
+    def __init__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp()), free_port()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    @contextlib.contextmanager
+    def down(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+
+class Postgres(Server):
+    PASSWORD = "open-sesame"
+
+    def __init__(self):
+        found = shutil.which("pg_ctl") or max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None)
+        if not found:
+            pytest.skip("PostgreSQL's server is not installed: pg_ctl is not on the PATH or in /usr/lib/postgresql")
+        super().__init__()
+        self.program, self.user = found, "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        (self.folder / "password").write_text(self.PASSWORD)
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self.control("init", "-o", "-U test -A scram-sha-256 --pwfile password -E UTF8 --no-locale --no-sync")
+        self.url = f"postgresql://test:{self.PASSWORD}@127.0.0.1:{self.port}/postgres"
+
+    def control(self, *args):
+        command = [self.program, "-D", "data", *args]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        self.control("start", "-l", "log", "-o", f"-h 127.0.0.1 -p {self.port} -k '' -N 300")
+
+    def stop(self):
+        self.control("stop", "-m", "fast")
+
+    def new_url(self):
+        schema = f"s{uuid.uuid4().hex}"
+        with psycopg.connect(self.url) as db:
+            db.execute(f"CREATE SCHEMA {schema}")
+        return f"{self.url}?options=-csearch_path%3D{schema}"
+
+
+class Chroma(Server):
+    def start(self):
+        command = [Path(sys.executable).with_name("chroma"), "run", "--host", "127.0.0.1", "--port", str(self.port)]
+        self.process = subprocess.Popen([*command, "--path", self.folder], stdout=subprocess.DEVNULL)
+        for _ in range(600):
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                return
+            time.sleep(0.05)
+        raise TimeoutError("chroma run did not start")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def client(self):
+        return chromadb.HttpClient("127.0.0.1", self.port, settings=chromadb.Settings(anonymized_telemetry=False))

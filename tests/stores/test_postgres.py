@@ -1,0 +1,147 @@
+import contextlib
+import logging
+import socket
+import threading
+import traceback
+
+import psycopg
+import pytest
+
+from crux_memory import CruxError, Scope, StoreError, episodes, facts, memory, working_state
+from crux_memory.stores import PostgresStore, postgres_server
+
+log = episodes()
+
+
+@pytest.fixture
+def url(postgres):
+    return postgres.new_url()
+
+
+def open_app(url, *blocks):
+    return memory("app", store=url, namespace="{user}", blocks=blocks or [log])
+
+
+class Relay(contextlib.AbstractContextManager):
+    """Passes bytes to the server, counts round trips, and can cut the line before or after a commit arrives."""
+
+    def __init__(self, port):
+        self.listener, self.port, self.trips, self.cut = socket.create_server(("127.0.0.1", 0)), port, 0, None
+        self.last = None
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def through(self, url):
+        return url.replace(str(self.port), str(self.listener.getsockname()[1])) + "&sslmode=disable"
+
+    def accept(self):
+        with contextlib.suppress(OSError):
+            while client := self.listener.accept()[0]:
+                server = socket.create_connection(("127.0.0.1", self.port))
+                for ends in ((client, server, "before"), (server, client, "after")):
+                    threading.Thread(target=self.pump, args=ends, daemon=True).start()
+
+    def pump(self, source, target, side):
+        with source, contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                if self.cut == side and b"COMMIT\0" in data:
+                    self.cut = None
+                    break
+                self.trips += side == "after" and self.last == "before"
+                self.last = side
+                target.sendall(data)
+            target.shutdown(socket.SHUT_RDWR)
+            source.shutdown(socket.SHUT_RDWR)
+
+    def __exit__(self, *error):
+        self.listener.close()
+
+
+def test_a_warm_recall_takes_one_round_trip_and_two_after_anothers_write(postgres, url):
+    with Relay(postgres.port) as relay, open_app(relay.through(url)) as app, open_app(url) as other:
+        trips = []
+        for number in range(12):
+            log.record(other.scope(user="ann"), f"tea {number}")
+            for _ in range(2):
+                before = relay.trips
+                assert len(log.recall(app.scope(user="ann"), "tea", limit=99)) == number + 1
+                trips.append(relay.trips - before)
+        assert trips[-4:] == [2, 1, 2, 1]
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_commit_whose_line_is_cut_is_written_once(postgres, url, when):
+    state = working_state()
+    with Relay(postgres.port) as relay, open_app(relay.through(url), state) as app:
+        relay.cut = when
+        state.patch(app.scope(user="ann"), lambda old: {"n": (old or {"n": 0})["n"] + 1})
+        assert (relay.cut, state.get(app.scope(user="ann"))) == (None, {"n": 1})
+
+
+def test_a_dead_server_is_an_error_and_the_store_works_afterwards(postgres, url, monkeypatch, caplog):
+    monkeypatch.setattr(postgres_server, "RECONNECT_SECONDS", 0.5)
+    with caplog.at_level(logging.DEBUG), open_app(url) as app:
+        ann = app.scope(user="ann")
+        log.record(ann, "before")
+        with postgres.down():
+            for call in (lambda: log.record(ann, "lost"), lambda: log.recall(ann, "x"), lambda: PostgresStore(url)):
+                with pytest.raises(StoreError) as error:
+                    call()
+                assert postgres.PASSWORD not in "".join(traceback.format_exception(error.value))
+        log.record(ann, "after")
+        assert [entry.content for entry in log.list(ann)] == ["after", "before"]
+        assert postgres.PASSWORD not in f"{app!r} {caplog.text}"
+
+
+@pytest.mark.parametrize("password", ["hunter2", "a@hunter2", "a/hunter2", "hunter2%zz", "hunter2 x"])
+def test_a_wrong_or_malformed_password_is_never_shown(postgres, password):
+    with pytest.raises(CruxError) as error:
+        PostgresStore(postgres.url.replace(postgres.PASSWORD, password))
+    assert "hunter2" not in "".join(traceback.format_exception(error.value))
+
+
+def test_a_newer_format_is_refused(url):
+    PostgresStore(url).close()
+    with psycopg.connect(url) as db:
+        db.execute("UPDATE crux_format SET version = 99")
+    with pytest.raises(StoreError, match="newer format 99"):
+        PostgresStore(url)
+
+
+def test_after_forget_no_table_holds_anything_of_the_user(url):
+    known = facts(embed=lambda texts: [[1.0]] * len(texts))
+    with (
+        open_app(url, log, known) as app,
+        psycopg.connect(url, autocommit=True) as db,
+        open_app(url, log, known) as other,
+    ):
+        zelda = app.scope(user="zelda")
+        for number in range(50):
+            known.record(
+                zelda, f"zelda {number}", subject="zelda", sources=[log.record(zelda, "zelda", id=f"zelda{number}").id]
+            )
+        assert log.recall(other.scope(user="zelda"), "zelda")
+        db.execute("ANALYZE crux_partitions, crux_records, crux_removals")
+        zelda.forget()
+        counts = [
+            db.execute(f"SELECT count(*) FROM crux_{table}").fetchone()
+            for table in ("partitions", "records", "removals")
+        ]
+        assert counts == [(1,), (1,), (0,)]  # the memory's settings
+        samples = str(db.execute("SELECT pg_stats::text FROM pg_stats WHERE schemaname = current_schema()").fetchall())
+        assert "zelda" not in samples and b"zelda".hex() not in samples
+        assert log.recall(other.scope(user="zelda"), "zelda") == []
+
+
+def test_a_forked_child_uses_connections_of_its_own(url, python):
+    code = """
+        import os, sys
+        from crux_memory import Scope, episodes
+        ann = Scope(sys.argv[1], "app", "ann")
+        episodes().record(ann, "before")
+        child = os.fork()
+        episodes().record_many(ann, ["both"] * 20)
+        assert not child or os.waitpid(child, 0)[1] == 0
+        episodes().record(ann, "after")
+    """
+    python(code, url)
+    assert log.count(Scope(url, "app", "ann")) == 43
