@@ -169,11 +169,13 @@ def first_hit(corpus, size, scratch):
         "vectors": ("Crux", scratch, "yes"),
         "Chroma": ("Chroma", scratch, "yes"),
     }
-    times = medians(
-        {name: lambda _, a=args: in_new_process(FIRST_HIT, *a, query) for name, args in runs.items()}, range(7)
-    )
+    actions = {name: lambda _, a=args: in_new_process(FIRST_HIT, *a, query) for name, args in runs.items()}
+    options = ("recall", query, "--store", f"{scratch}/words/crux.db", "--namespace", "one")
+    actions["command"] = lambda _: in_new_process("from crux_memory.cli import main; main()", *options)
+    times = medians(actions, range(7))
     for mode in ("words", "vectors"):
         row(f"new process to first hit at {size:,}, {mode}", times[mode], times["Chroma"], "Chroma", "≤ 0.5")
+    row(f"crux-memory recall from a cold start at {size:,}", times["command"], times["Chroma"], "Chroma", "≤ 0.5")
 
 
 VISIT_ALL = """

@@ -14,6 +14,7 @@ from crux_memory.stores import Partition, Record, Store, Write
 from crux_memory.times import duration_text
 
 KIND = "settings"
+CUSTOM = "custom class"
 
 #: The names are part of the stored format.
 _TYPES: dict[str, type[BaseBlock]] = {
@@ -60,7 +61,7 @@ def describe(block: BaseBlock) -> BlockSettings:
 
 def _code_of(block: BaseBlock) -> list[str]:
     code = ["schema"] if getattr(block, "schema", None) else []
-    return code if type(block) in (Block, *_TYPES.values()) else [*code, "custom class"]
+    return code if type(block) in (Block, *_TYPES.values()) else [*code, CUSTOM]
 
 
 def rebuild(settings: Settings) -> Sequence[BaseBlock]:
@@ -98,5 +99,5 @@ def check_writable(store: Store, memory: str, block: BaseBlock) -> None:
     if missing := missing + ["policy"] * bool(settings and settings.policy):
         raise InvalidInput(
             f"the app that owns {memory!r} writes {block.id!r} through its {' and '.join(missing)},"
-            " which this writer lacks; write through the app's own memory()"
+            " which this writer lacks; write through the app's own memory(), as --app does"
         )

@@ -30,7 +30,7 @@ class Memory:
 
     def __init__(self, id: str, store: StoreLike, namespace: NamespaceRule, setup: Setup) -> None:
         self.id = check_name(id, "the memory's id")
-        self.namespace, self._setup = namespace, setup
+        self.namespace, self.setup = namespace, setup
         self._shared = [block for block in setup.blocks if block.namespace is not None]
         for rule in (namespace, *(block.namespace for block in setup.blocks if block.namespace is not None)):
             namespaces.fields(rule)
@@ -42,14 +42,14 @@ class Memory:
 
     @property
     def blocks(self) -> Sequence[BaseBlock]:
-        return self._setup.blocks
+        return self.setup.blocks
 
     def scope(self, *, thread: object = None, **input: Any) -> Scope:
         """The scope for one user. `thread` separates that user's conversations."""
         namespaces.check_input(input, self.namespace, [block.namespace or "" for block in self._shared])
         name = namespaces.resolve(self.namespace, input)
         thread = None if thread is None else namespaces.to_text(thread, "thread")
-        scope = Scope(self.store, self.id, name, thread, setup=self._setup, input=input)
+        scope = Scope(self.store, self.id, name, thread, setup=self.setup, input=input)
         for block in self._shared:
             if scope.namespace_of(block) == name and block.namespace != self.namespace:
                 raise InvalidInput(f"{name!r} is the shared namespace of {block!r}, so it cannot be a user's")
@@ -58,7 +58,7 @@ class Memory:
     def scopes(self) -> Sequence[Scope]:
         """A scope for each namespace that holds anything."""
         names = {partition.namespace for partition, found in self.store.partitions(self.id).items() if found.size}
-        return [Scope(self.store, self.id, name, setup=self._setup) for name in sorted(names - {""})]
+        return [Scope(self.store, self.id, name, setup=self.setup) for name in sorted(names - {""})]
 
     def sweep(self, *, dry_run: bool = False) -> Mapping[str, int]:
         """Apply `retention`, `max_entries` and `ttl` in every namespace. Returns the count for each block.
@@ -85,26 +85,26 @@ class Memory:
     def subscribe(self, callback: Subscriber) -> Callable[[], None]:
         """Send `callback` an `Event` for each read and write. Returns a function that ends this."""
         check_function(callback, "a subscriber")
-        subscribers = self._setup.subscribers
+        subscribers = self.setup.subscribers
         subscribers.append(callback)
         return lambda: subscribers.remove(callback) if callback in subscribers else None
 
     def flush(self) -> None:
         """Wait for deferred work and raise what failed. If nothing did, finish what a failure or a crash left."""
-        background = self._setup.background or Background()
+        background = self.setup.background or Background()
         background.wait()
         blocks = {block.id: block for block in self.blocks}
         for partition, summary in self.store.partitions(self.id).items():
             if partition.kind == WAITING and summary.size and (block := blocks.get(partition.block)):
-                scope = Scope(self.store, self.id, partition.namespace, setup=self._setup)
+                scope = Scope(self.store, self.id, partition.namespace, setup=self.setup)
                 background.submit(scope.namespace, functools.partial(block.catch_up, scope))
         background.wait()
 
     def close(self) -> None:
         """Wait for deferred work, close, and raise what failed."""
         try:
-            if self._setup.background:
-                self._setup.background.wait()
+            if self.setup.background:
+                self.setup.background.wait()
         finally:
             cache.discard(self.store, self.id)
             if self._owns_store:

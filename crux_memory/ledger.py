@@ -186,7 +186,7 @@ class Ledger:
         else:
             send()
 
-    def _own_blocks(self) -> list[BaseBlock]:
+    def own_blocks(self) -> list[BaseBlock]:
         return [block for block in self.setup.blocks if self.namespace_of(block) == self.namespace]
 
     def partitions(self, block: BaseBlock | None = None) -> list[Partition]:

@@ -12,7 +12,17 @@ from crux_memory.entries import Entry
 from crux_memory.errors import InvalidInput
 from crux_memory.values import check_json, optional_name, whole_characters
 
-_ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "function": "tool", "developer": "system"}
+_ROLES = {
+    "human": "user",
+    "gpt": "assistant",
+    "ai": "assistant",
+    "chatgpt": "assistant",
+    "bot": "assistant",
+    "model": "assistant",
+    "observation": "tool",
+    "function": "tool",
+    "developer": "system",
+}
 _CALLS = ("tool_use", "function_call", "custom_tool_call")
 _RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
 _PART = re.compile(r"(?:input_|output_)?(?:text|image|image_url|audio|file|document|search_result)")

@@ -8,25 +8,26 @@ from crux_memory import catalog
 from crux_memory.ledger import Setup
 from crux_memory.scope import Scope
 from crux_memory.stores import StoreLike, opened_store
-from crux_memory.transfer.restoring import Export, restore
-from crux_memory.transfer.text import numbered_lines
+from crux_memory.transfer.importing import Imported, batches
+from crux_memory.transfer.reading import Progress, values
+from crux_memory.transfer.restoring import Export, restore, size
 
 
-def import_store(store: StoreLike, path: str | os.PathLike[str]) -> Counter[str]:
-    """Put an export's memories and namespaces into a store, under their own names, and count what was added.
+def import_store(store: StoreLike, path: str | os.PathLike[str], *, progress: Progress = float) -> Imported:
+    """Put an export's memories and namespaces into a store, under their own names.
 
-    The whole file is checked first. Each namespace then commits by itself; if that is cut short, run it again.
+    The whole file is checked first. It then commits in batches; if that is cut short, run it again.
     """
-    for _ in (checked := Export(numbered_lines(path))):
+    checked = Export(values(path, lambda share: progress(share / 4)))
+    for _ in checked:
         pass
-    counts = Counter[str]()
+    counts, export = Counter[str](), Export(values(path, lambda share: progress(0.25 + 0.75 * share)))
     with opened_store(store) as opened:
         for memory, settings in checked.settings.items():
             if catalog.load(opened, memory) is None:
                 catalog.save(opened, memory, settings)
-        for (memory, namespace), lines in itertools.groupby(
-            Export(numbered_lines(path)), lambda pair: (pair[0].memory, pair[0].namespace)
-        ):
+        for (memory, namespace), lines in itertools.groupby(export, lambda pair: (pair[0].memory, pair[0].namespace)):
             scope = Scope(opened, memory, namespace, setup=Setup.stored(opened, memory))
-            counts += restore(scope, lines, is_new=catalog.load(opened, memory) == checked.settings.get(memory))
-    return counts
+            for batch in batches(lines, size):
+                counts += restore(scope, batch, is_new=catalog.load(opened, memory) == checked.settings.get(memory))
+    return Imported.of(counts)

@@ -4,7 +4,6 @@ import contextlib
 import inspect
 import os
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -24,8 +23,8 @@ from crux_memory.renderers.escaping import contained
 from crux_memory.renderers.tokens import Meter
 from crux_memory.stores import Drop, codec, links
 from crux_memory.tools import Tools
-from crux_memory.transfer import exporting, restoring
-from crux_memory.transfer.text import numbered_lines
+from crux_memory.transfer import exporting, importing
+from crux_memory.transfer.importing import Imported
 from crux_memory.twins import in_thread, resolve, twin
 from crux_memory.values import check_count, check_function, check_name, check_text, optional_name
 
@@ -65,8 +64,15 @@ class Scope(Ledger):
     def prepare(self, messages: Iterable[Any], *, budget: int | None = None) -> list[Any]:
         """A new list in which the last user message also carries the memory for it. All others are unchanged."""
         messages = check_messages(messages)
+        if (position := injection.last_user_message(messages)) is not None:
+            messages[position] = injection.with_memory(messages[position], self.memory_for(messages, budget=budget))
+        return messages
+
+    def memory_for(self, messages: Iterable[Any], *, budget: int | None = None) -> str:
+        """The delimited text that `prepare` adds, for when messages have another shape."""
+        messages = check_messages(messages)
         if (position := injection.last_user_message(messages)) is None:
-            return messages
+            return ""
         now, policy = self.now(), self.setup.policy
         said = [[injection.without_memory(message.content) for message in read_message(raw, now)] for raw in messages]
         query = "".join(said[position][-1:])[-limits.CONTENT_BYTES // 4 :]
@@ -76,9 +82,7 @@ class Scope(Ledger):
         def known(entry: Entry) -> bool:
             return entry.content in held or f" {contained(entry.content)}\n" in given
 
-        prompt = self._render(query, budget, injection.delimited, known)
-        messages[position] = injection.with_memory(messages[position], prompt.text)
-        return messages
+        return self._render(query, budget, injection.delimited, known).text
 
     def capture(self, messages: Iterable[Any], *, turn_id: str | None = None) -> Sequence[Message]:
         """Hand messages to every block, in one transaction, and return the new ones.
@@ -137,15 +141,26 @@ class Scope(Ledger):
         """The whole namespace, as lines of JSON. With a `path`, they are written there and none is returned."""
         return exporting.deliver(exporting.lines(self.store, [(self.memory_id, self.namespace)]), path)
 
-    def import_file(self, path: str | os.PathLike[str]) -> Counter[str]:
-        """Add what an export of one namespace holds and this scope lacks, all or nothing."""
-        export = restoring.Export(numbered_lines(path))
-        return restoring.restore(self, restoring.one_namespace(export))
+    def import_file(
+        self,
+        path: str | os.PathLike[str],
+        into: Block[Any] | str | None = None,
+        extract: bool = False,
+        *,
+        user: str | None = None,
+        progress: Callable[[float], object] = float,
+    ) -> Imported:
+        """Add what is new in an export from ChatGPT, Claude, mem0 or us, or in OpenAI or ShareGPT messages.
+
+        A bad record stops it before anything is written. A large file commits in batches, so if the store or a model
+        fails, those made so far stay; import it again to finish.
+        """
+        return importing.import_file(self, path, into, extract, user, progress)
 
     def delete(self, id: str) -> None:
         """Remove an entry from every block that keeps it, with what was derived from it."""
         check_name(id, "id")
-        blocks = {block.id: block for block in self._own_blocks()}
+        blocks = {block.id: block for block in self.own_blocks()}
 
         def step() -> None:
             transaction = self.current_transaction()
@@ -169,7 +184,7 @@ class Scope(Ledger):
     def clear_thread(self) -> None:
         """Clear what belongs to this thread alone, such as its working state. Episodes and facts stay."""
         with self.transaction():
-            for block in self._own_blocks():
+            for block in self.own_blocks():
                 block.clear_thread(self)
 
     def forget(self, *, scrub: bool = True) -> int:
@@ -184,7 +199,7 @@ class Scope(Ledger):
             raise InvalidInput("forget() cannot be undone, so it cannot be part of a transaction")
         started = time.perf_counter()
         found = self.store.partitions(self.memory_id, self.namespace).items()
-        shared = {block.id for block in self.setup.blocks} - {block.id for block in self._own_blocks()}
+        shared = {block.id for block in self.setup.blocks} - {block.id for block in self.own_blocks()}
         if self._input is not None and any(partition.block in shared and rest.size for partition, rest in found):
             raise InvalidInput(f"{self.namespace!r} is also a shared block's namespace, which a user cannot erase")
         self.store.commit([Drop(self.memory_id, self.namespace)], {})
@@ -199,6 +214,7 @@ class Scope(Ledger):
 
     arender = twin(render)
     aprepare = twin(prepare)
+    amemory_for = twin(memory_for)
     acapture = twin(capture)
     acapture_reply = twin(capture_reply)
     aexport = twin(export)

@@ -113,12 +113,16 @@ class Tools:
     def anthropic(self) -> list[Any]:
         return [_described(tool, "input_schema") for tool in self]
 
+    def result(self, name: str, arguments: Mapping[str, Any] | str) -> Any:
+        """What a tool returns, as JSON's types. A failure is raised."""
+        if not isinstance(name, str) or name not in self._tools:
+            raise NotFound(f"there is no tool {name!r:.80}; the memory's tools are {', '.join(self._tools)}")
+        return check_json(self._tools[name](arguments), "the result", 1 << 26, levels=64)
+
     def call(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> ToolResult:
         """Run a tool. A mistake that the model could put right comes back as a result, and is not raised."""
         try:
-            if not isinstance(name, str) or name not in self._tools:
-                raise NotFound(f"there is no tool {name!r:.80}; the memory's tools are {', '.join(self._tools)}")
-            outcome = {"result": check_json(self._tools[name](arguments), "the result", 1 << 26, levels=64)}
+            outcome = {"result": self.result(name, arguments)}
         except (InvalidInput, NotFound, Conflict) as error:
             outcome = {"error": whole_characters(str(error))}
         return ToolResult(msgspec.json.encode({"from_memory": True, **outcome}).decode(), "error" in outcome)

@@ -44,8 +44,8 @@ def test_everything_survives_a_tour_of_the_stores(source, locate, tmp_path):
         for kind in ("sqlite", "postgres", "chroma"):
             export_store(store, tmp_path / kind)
             store = stack.enter_context(contextlib.closing(open_store(locate(kind))))
-            added = import_store(store, tmp_path / kind)["added"]
-            assert import_store(store, tmp_path / kind) == {"already there": added}
+            added = import_store(store, tmp_path / kind).added
+            assert import_store(store, tmp_path / kind).skipped == {"already there": added}
             assert list(export_store(store)) == first
         sample.embed.calls.clear()
         sample.check(sample.open_app(store))
@@ -69,7 +69,7 @@ def test_a_repeat_undoes_nothing_that_has_happened_since(source, file):
     known.record(ann, "Paris", subject="city")
     sample.tasks.restore(ann, sample.tasks.list(ann, archived=True)[0].id)
     before = list(ann.export())
-    assert not ann.import_file(file)["added"] and list(ann.export()) == before
+    assert not ann.import_file(file).added and list(ann.export()) == before
 
 
 def test_merging_keeps_one_current_fact_on_a_subject(source, file):

@@ -130,7 +130,7 @@ class WorkingState(BaseBlock, Generic[T]):
 
         return [
             Tool(self.tool_name("get"), get),
-            Tool(self.tool_name("update"), update, writes=True, schema=self._tool_schema),
+            Tool(self.tool_name("update"), update, writes=True, destroys=True, schema=self._tool_schema),
         ]
 
     @functools.cached_property

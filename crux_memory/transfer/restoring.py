@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -17,11 +16,12 @@ from crux_memory.blocks.beliefs import FactFields
 from crux_memory.blocks.tasks import lessons, model, patterns
 from crux_memory.entries import Entry
 from crux_memory.errors import Declined, InvalidInput
-from crux_memory.messages import Message
+from crux_memory.messages import Message, field
 from crux_memory.policy import NO_POLICY
 from crux_memory.recall.analysis import analyse
 from crux_memory.stores import Partition, Record, codec, links
 from crux_memory.transfer.exporting import VERSION, Line
+from crux_memory.transfer.reading import Value, blamed_on
 from crux_memory.values import check_name
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ _TYPES: dict[str, type[Entry]] = {
     "archived traces": patterns.Trace,
     "archived lessons": lessons.Lesson,
 }
+# The kinds between which an entry may have moved since the export.
+_MOVES = ((codec.ENTRIES, "history", "proposals", "archived lessons"), ("traces", "archived traces"))
 _BOOKKEEPING = ("receipts", "rejections")  # hashes, with no text for a policy to judge
 
 
@@ -53,24 +55,21 @@ class _Other(msgspec.Struct):
 class Export:
     """Reads an export's lines, checking each, and notes the settings that it passes."""
 
-    def __init__(self, lines: Iterable[tuple[str, str]]) -> None:
-        self._lines = lines
+    def __init__(self, values: Iterable[Value]) -> None:
+        self._values = values
         self.settings: dict[str, catalog.Settings] = {}
         self._blocks: dict[tuple[str, str], BaseBlock] = {}
 
     def __iter__(self) -> Iterator[tuple[Line, BaseBlock]]:
         count, promised = 0, None
-        for position, text in self._lines:
-            try:
-                fields = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-                if "entry" not in fields:
-                    promised = self._note(msgspec.json.decode(text, type=_Other))
+        for data, position, _ in self._values:
+            with blamed_on(position):
+                if field(data, "entry") is None:
+                    promised = self._note(msgspec.convert(data, _Other))
                     continue
-                line = msgspec.json.decode(text, type=Line)
+                line = msgspec.json.decode(codec.encode(data), type=Line)
                 block = self._blocks.get((line.memory, line.block)) or Block(line.block)
                 _check(line, block)
-            except (ValueError, TypeError, RecursionError) as error:
-                raise InvalidInput(f"{position}: {error}") from None
             count += 1
             yield line, block
         if promised != count:
@@ -104,40 +103,53 @@ def _check(line: Line, block: BaseBlock) -> None:
         msgspec.json.decode(entry.content)
 
 
-def one_namespace(export: Export) -> Iterator[tuple[Line, BaseBlock]]:
-    """The export's lines, if they are all one user's."""
+def one_namespace(export: Export, user: str | None) -> Iterator[tuple[Line, BaseBlock]]:
+    """The lines of the namespace `user`, or else of the only one."""
     owners = set()
     for line, block in export:
-        owners.add((line.memory, line.namespace))
-        if len(owners) > 1:
-            raise InvalidInput("this export holds several namespaces, which must not be mixed; use import_store")
-        yield line, block
+        if user in (None, line.namespace):
+            owners.add((line.memory, line.namespace))
+            if len(owners) > 1:
+                raise InvalidInput(
+                    "this export holds several namespaces, which must not be mixed; choose one as user,"
+                    " or restore them all with import_store or --all"
+                )
+            yield line, block
+    if user is not None and not owners:
+        raise InvalidInput(f"this export has no namespace {user!r}")
+
+
+def size(pair: tuple[Line, BaseBlock]) -> int:
+    return len(pair[0].entry) + len(pair[0].vectors)
+
+
+def _targets(scope: Scope, lines: Iterable[tuple[Line, BaseBlock]]) -> Iterator[tuple[Line, BaseBlock, Entry]]:
+    blocks = {block.id: block for block in scope.setup.blocks}
+    for line, stand_in in lines:
+        with blamed_on(f"the export's block {line.block!r}"):
+            entry = _entry(line, block := blocks.get(line.block, stand_in))
+        yield line, block, entry
+
+
+def check(scope: Scope, lines: Iterable[tuple[Line, BaseBlock]]) -> None:
+    """Raise if the scope's policy or schemas would refuse any line."""
+    for line, block, entry in _targets(scope, lines):
+        with contextlib.suppress(Declined):
+            _screened(scope, block, line.kind, entry)
 
 
 def restore(scope: Scope, lines: Iterable[tuple[Line, BaseBlock]], *, is_new: bool = False) -> Counter[str]:
     """Add to a scope the lines that it lacks. `is_new` means that the settings came from the same export."""
-    counts, blocks = Counter[str](), {block.id: block for block in scope.setup.blocks}
     with scope.transaction():
-        before = scope.partitions()
-        for name, group in itertools.groupby(lines, lambda pair: pair[0].block):
-            homes = [partition for partition in before if partition.block == name]
-            for line, stand_in in group:
-                block = blocks.get(name, stand_in)
-                counts[scope.atomically(functools.partial(_restore, scope, block, line, homes, is_new))] += 1
-    return counts
+        steps = (functools.partial(_restore, scope, *target, is_new) for target in _targets(scope, lines))
+        return Counter(map(scope.atomically, steps))
 
 
-def _restore(scope: Scope, block: BaseBlock, line: Line, homes: list[Partition], is_new: bool) -> str:
-    transaction, partition = (
-        scope.current_transaction(),
-        Partition(scope.memory_id, scope.namespace, line.block, line.kind),
-    )
-    try:
-        entry = _entry(line, block)
-    except ValueError as error:
-        raise InvalidInput(f"the export's {line.block!r} is another kind of block than {block!r}: {error}") from None
-    # It may have moved on since the export: from proposal to fact, from fact to history, or into the archive.
-    if any(transaction.get(home, entry.id) for home in {*homes, partition}):
+def _restore(scope: Scope, line: Line, block: BaseBlock, entry: Entry, is_new: bool) -> str:
+    transaction = scope.current_transaction()
+    partition = Partition(scope.memory_id, scope.namespace, line.block, line.kind)
+    kinds = next((kinds for kinds in _MOVES if line.kind in kinds), (line.kind,))
+    if any(transaction.get(partition._replace(kind=kind), entry.id) for kind in kinds):
         return "already there"
     if not is_new:
         scope.check_writable(block)
@@ -147,7 +159,7 @@ def _restore(scope: Scope, block: BaseBlock, line: Line, homes: list[Partition],
             entry, body = screened, codec.Body(screened, tuple(screened.labels()), line.needs_one_source)
     except Declined:
         return "declined by the policy"
-    if isinstance(block, Facts) and isinstance(entry, Fact) and homes:
+    if isinstance(block, Facts) and isinstance(entry, Fact):
         if line.kind == "proposals" and block.was_rejected(scope, entry.content):
             return "already there"
         if line.kind == codec.ENTRIES and entry.subject and block.history(scope, entry.subject):

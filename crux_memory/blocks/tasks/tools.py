@@ -1,0 +1,115 @@
+"""A task's whole lifecycle as tools, for a model that tracks its own work."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+
+from crux_memory.blocks.tasks.block import TaskEpisodes
+from crux_memory.blocks.tasks.emotions import Emotion
+from crux_memory.blocks.tasks.lessons import clip
+from crux_memory.blocks.tasks.model import Outcome, StepOutcome, Task
+from crux_memory.tools import Tool
+from crux_memory.views import plain
+
+if TYPE_CHECKING:
+    from crux_memory.scope import Scope
+
+Limit = Annotated[int, msgspec.Meta(ge=1, le=100)]
+Offset = Annotated[int, msgspec.Meta(ge=0)]
+
+
+def _brief(task: Task) -> dict[str, Any]:
+    fields = {"goal": clip(task.content, 1000), "started_at": task.at, "outcome": task.outcome, "tags": task.tags}
+    return {"episode_id": task.id, **fields, "step_count": len(task.steps), "final_emotion": task.final_emotion}
+
+
+def _done(episode_id: str, message: str) -> dict[str, Any]:
+    return {"success": True, "episode_id": episode_id, "message": message}
+
+
+def task_tools(block: TaskEpisodes, scope: "Scope") -> Sequence[Tool]:
+    def start_episode(
+        goal: str,
+        type: str | None = None,
+        domain: str | None = None,
+        complexity: int | None = None,
+        context: dict[str, Any] | None = None,
+        tags: list[str] | None = None,
+        parent: str | None = None,
+    ) -> object:
+        """Start tracking a task, so that later tasks can learn from it. Complexity is 1 to 10."""
+        task = block.start(
+            scope, goal, type=type, domain=domain, complexity=complexity, context=context, tags=tags, parent=parent
+        )
+        return _done(task.id, "Episode started")
+
+    def log_step(
+        episode_id: str,
+        action: str,
+        outcome: StepOutcome | None = None,
+        tool: str | None = None,
+        output: str | None = None,
+        reasoning: str | None = None,
+        emotion: Emotion | None = None,
+    ) -> object:
+        """Note one thing that you tried in an episode, and how it went."""
+        step = block.log_step(
+            scope, episode_id, action, outcome=outcome, tool=tool, output=output, reasoning=reasoning, emotion=emotion
+        )
+        return _done(episode_id, f"Step {step.number} logged")
+
+    def complete_episode(
+        episode_id: str,
+        outcome: Outcome,
+        verdict: str | None = None,
+        insights: list[str] | None = None,
+        artifacts: list[str] | None = None,
+        quality: float | None = None,
+    ) -> object:
+        """End an episode. Insights are lessons for similar tasks, and quality is 0 to 10."""
+        task = block.complete(
+            scope, episode_id, outcome, verdict=verdict, insights=insights, artifacts=artifacts, quality=quality
+        )
+        return _done(episode_id, "Episode completed") | _brief(task)
+
+    def get_episode(episode_id: str, limit: Limit = 50, offset: Offset = 0) -> object:
+        """Read an episode, with a page of its steps."""
+        task = block.get(scope, episode_id)
+        steps = [
+            step.replace(output=step.output and clip(step.output, 2000)) for step in task.steps[offset : offset + limit]
+        ]
+        return plain(task.replace(steps=steps)) | _brief(task) | {"next_offset": _next(offset + limit, len(task.steps))}
+
+    def list_episodes(
+        limit: Limit = 20, offset: Offset = 0, completed: bool | None = None, archived: bool = False
+    ) -> object:
+        """List episodes, newest first, a page at a time."""
+        found = block.list(scope, limit=limit + 1, offset=offset, completed=completed, archived=archived)
+        return {"episodes": [*map(_brief, found[:limit])], "next_offset": _next(offset + limit, offset + len(found))}
+
+    def archive_episode(episode_id: str) -> object:
+        """Hide an episode and its lessons until it is restored."""
+        block.archive(scope, episode_id)
+        return _done(episode_id, "Episode archived")
+
+    def restore_episode(episode_id: str) -> object:
+        """Bring back an archived episode."""
+        block.restore(scope, episode_id)
+        return _done(episode_id, "Episode restored")
+
+    def delete_episode(episode_id: str) -> object:
+        """Delete an episode and all that was learned from it. This cannot be undone."""
+        block.delete(scope, episode_id)
+        return _done(episode_id, "Episode deleted permanently")
+
+    writers = (start_episode, log_step, complete_episode, archive_episode, restore_episode)
+    return [
+        *(Tool(function.__name__, function, writes=True) for function in writers),
+        *(Tool(function.__name__, function) for function in (get_episode, list_episodes)),
+        Tool("delete_episode", delete_episode, writes=True, destroys=True),
+    ]
+
+
+def _next(offset: int, total: int) -> int | None:
+    return offset if offset < total else None

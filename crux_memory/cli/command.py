@@ -1,0 +1,173 @@
+"""What every command shares: finding the store, the memory and the scope, and failing in one line."""
+
+import contextlib
+import functools
+import os
+import pkgutil
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import platformdirs
+
+from crux_memory import catalog
+from crux_memory.blocks import BaseBlock
+from crux_memory.cli.output import Output, one_line
+from crux_memory.composer import Memory
+from crux_memory.errors import CruxError, InvalidInput, NotFound
+from crux_memory.overview import stored_memory
+from crux_memory.scope import Scope
+from crux_memory.stores import opened_store
+
+B = TypeVar("B", bound=BaseBlock)
+Command = Callable[..., None]
+
+DEFAULT = "default"
+
+
+class _BadUsage(click.ClickException):
+    exit_code = 2
+
+
+@contextlib.contextmanager
+def _in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        raise _BadUsage(one_line(f"{error.format_message()} See --help.")) from None
+    except CruxError as error:
+        raise click.ClickException(one_line(str(error))) from None
+
+
+class _Main(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _in_one_line():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _in_one_line():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="crux-memory")
+def main() -> None:
+    """Record, recall and manage the memory of LLM apps."""
+
+
+class Session:
+    """One command's view of a memory."""
+
+    def __init__(self, memory: Memory, namespace: str | None, thread: str | None, output: Output) -> None:
+        self.memory, self.given_namespace, self.output = memory, namespace, output
+        self.scope = Scope(
+            memory.store, memory.id, DEFAULT if namespace is None else namespace, thread, setup=memory.setup
+        )
+
+    def blocks(self, kind: type[B], id: str | None = None) -> list[B]:
+        """The block with this id; or else all of this kind, less the shared ones."""
+        if id is None:
+            return [block for block in self.scope.own_blocks() if isinstance(block, kind)]
+        if found := [block for block in self.memory.blocks if block.id == id and isinstance(block, kind)]:
+            return found
+        options = ", ".join(block.id for block in self.memory.blocks if isinstance(block, kind))
+        raise NotFound(f"the memory {self.memory.id!r} has no such block as {id!r}; it has {options or 'none'}")
+
+    def block(self, kind: type[B], id: str | None = None) -> B:
+        if found := self.blocks(kind, id):
+            return found[0]
+        raise NotFound(f"the memory {self.memory.id!r} has no {kind().id} block")
+
+
+def _option(name: str, help: str, **more: Any) -> Callable[[Command], Command]:
+    return click.option(f"--{name}", envvar=f"CRUX_MEMORY_{name.upper()}", show_envvar=True, help=help, **more)
+
+
+def command(
+    group: click.Group, name: str, *, creates: bool = False, any_memory: bool = False
+) -> Callable[[Command], click.Command]:
+    """Make a command of a function that takes a `Session` first. Only one that `creates` may make a new store."""
+
+    def decorate(run: Command) -> click.Command:
+        @group.command(name)
+        @_option(
+            "store",
+            "A path or a postgresql:// URL.  [default: one in your data folder]",
+            type=click.Path(readable=False),
+        )
+        @_option("namespace", f"Whose memory, such as user:ann.  [default: {DEFAULT}]")
+        @_option("memory", "The memory's id, if the store holds several.")
+        @_option("thread", "A conversation within the namespace.")
+        @_option("app", "Your own memory(), with its blocks, embedders and policy.", metavar="MODULE:NAME")
+        @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+        @functools.wraps(run)
+        def wrapper(
+            store: str | None,
+            namespace: str | None,
+            memory: str | None,
+            thread: str | None,
+            app: str | None,
+            as_json: bool,
+            **options: Any,
+        ) -> None:
+            with contextlib.ExitStack() as stack:
+                opened = _open(stack, store, memory, app, creates, any_memory or options.get("everything", False))
+                run(Session(opened, namespace, thread, Output(as_json)), **options)
+
+        return wrapper
+
+    return decorate
+
+
+def _open(
+    stack: contextlib.ExitStack, place: str | None, id: str | None, app: str | None, creates: bool, any_memory: bool
+) -> Memory:
+    loaded = stack.enter_context(_load(app)) if app else None
+    if loaded and id not in (None, loaded.id):
+        raise InvalidInput(f"{app} is the memory {loaded.id!r}, not {id!r}")
+    if loaded and place is None:
+        return loaded
+    place = str(platformdirs.user_data_path("crux-memory") / "memory.db") if place is None else place
+    if not creates and "://" not in place and not os.access(os.path.expanduser(place), os.F_OK):  # noqa: PTH111
+        raise NotFound(f"the store {place} was not found; check the path, or record something first")
+    store = stack.enter_context(opened_store(place))
+    if loaded:
+        return stack.enter_context(Memory(loaded.id, store, loaded.namespace, loaded.setup))
+    known = [] if id and creates else catalog.memories(store)
+    if id is None and len(known) > 1 and not any_memory:
+        raise InvalidInput(f"the store holds several memories; choose a --memory from {', '.join(known)}")
+    if id and known and id not in known:
+        raise NotFound(f"the store has no memory {id!r}; it has {', '.join(known)}")
+    return stored_memory(store, id or next(iter(known), DEFAULT))
+
+
+def _load(app: str) -> Memory:
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            found = pkgutil.resolve_name(app)
+            found = found() if callable(found) else found
+    except Exception as error:
+        raise InvalidInput(f"cannot load {app}: {type(error).__name__}: {error}") from error
+    if not isinstance(found, Memory):
+        raise InvalidInput(f"{app} must be a memory(), or a function that returns one")
+    return found
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes:
+        try:
+            agreed = click.confirm(question, err=True)
+        except click.Abort:
+            agreed = False
+        if not agreed:
+            raise click.ClickException("nothing was removed; answer y, or pass --yes")
+
+
+block_option = click.option("--block", help="A block's id.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+tags_option = click.option("--tag", "tags", multiple=True, help="May be given more than once.")

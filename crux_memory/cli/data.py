@@ -1,0 +1,136 @@
+"""Commands on whole namespaces and stores."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from crux_memory import catalog, overview
+from crux_memory.cli.command import Session, command, confirm, main, yes_option
+from crux_memory.cli.output import escaped_json, inert, progress_bar
+from crux_memory.errors import InvalidInput, NotFound
+from crux_memory.moving import import_store
+from crux_memory.stores import SQLiteStore
+from crux_memory.transfer.exporting import export_store
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} from {block}" for block, count in counts.items() if count) or "no entries"
+
+
+@command(main, "namespaces", any_memory=True)
+def namespaces(session: Session) -> None:
+    """List the store's memories and their namespaces."""
+    store, chosen = session.memory.store, click.get_current_context().params["memory"]
+    rows = [
+        {"memory": id, "namespace": name, "entries": sum(counts.values())}
+        for id in ([chosen] if chosen else catalog.memories(store))
+        for name, counts in overview.sizes(overview.stored_memory(store, id)).items()
+    ]
+    session.output.table(rows, rows, "The store is empty.")
+
+
+@command(main, "stats")
+def stats(session: Session) -> None:
+    """Say where the store is, and count each block's entries: in one namespace, or else in all."""
+    memory, sizes = session.memory, overview.sizes(session.memory, session.given_namespace)
+    counts = {block.id: 0 for block in memory.blocks}
+    for block, count in (pair for found in sizes.values() for pair in found.items()):
+        counts[block] = counts.get(block, 0) + count
+    about = {"store": str(getattr(memory.store, "path", memory.store)), "memory": memory.id, "namespaces": len(sizes)}
+    session.output.fields(about | {"blocks": counts}, about | {f"block {id}": count for id, count in counts.items()})
+
+
+@command(main, "forget")
+@yes_option
+def forget(session: Session, yes: bool) -> None:
+    """Erase a whole namespace, and scrub it from the store's files."""
+    scope, sizes = session.scope, overview.sizes(session.memory, session.scope.namespace)
+    if not sizes:
+        scope.store.compact()  # an earlier forget may have been cut short while it scrubbed
+        raise NotFound(f"the namespace {scope.namespace!r} was not found in the memory {scope.memory_id!r}")
+    click.echo(inert(f"This erases all of {scope.namespace!r} for good: {_counts(sizes[scope.namespace])}."), err=True)
+    confirm("Go on?", yes)
+    count = scope.forget()
+    session.output.text(
+        {"namespace": scope.namespace, "forgotten": count}, f"Forgot {scope.namespace!r}: {count:,} entries."
+    )
+
+
+@command(main, "sweep")
+@yes_option
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+def sweep(session: Session, yes: bool, dry_run: bool) -> None:
+    """Evict what retention no longer allows: in one namespace, or else in all."""
+    memory, custom = session.memory, overview.custom_blocks(session.memory)
+    if custom:
+        click.echo(inert(f"Leaving {', '.join(custom)}: a custom block is swept only with --app."), err=True)
+    blocks = [block for block in memory.blocks if block.id not in custom]
+    scopes = [session.scope] if session.given_namespace else memory.scopes()
+
+    def run(dry_run: bool) -> dict[str, int]:
+        counts = {block.id: 0 for block in blocks}
+        with progress_bar("Checking" if dry_run else "Sweeping") as progress:
+            for done, scope in enumerate(scopes, 1):
+                for block in (block for block in scope.own_blocks() if block in blocks):
+                    counts[block.id] += block.sweep(scope, dry_run=dry_run)
+                progress(done / len(scopes))
+        return counts
+
+    due = run(dry_run=True)
+    if dry_run:
+        session.output.text(due, f"A sweep would evict {_counts(due)}.")
+        return
+    if any(due.values()):
+        click.echo(inert(f"This evicts {_counts(due)}."), err=True)
+        confirm("Go on?", yes)
+    session.output.text(gone := run(dry_run=False), f"Evicted {_counts(gone)}.")
+
+
+@command(main, "reindex")
+def reindex(session: Session) -> None:
+    """Embed everything again, after a change of model."""
+    if not any(block.embed for block in session.memory.blocks):
+        raise InvalidInput("no block has an embedder here; give your app's with --app module:name")
+    session.output.text(counts := session.memory.reindex(), f"Embedded {_counts(counts)}.")
+
+
+@command(main, "import", creates=True)
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--into", help="A block's id.  [default: episodes; for mem0, facts]")
+@click.option("--extract", is_flag=True, help="Also run the extractors of your --app.")
+@click.option("--user", help="Whose records to take, if the file holds several users'.")
+@click.option("--all", "everything", is_flag=True, help="Restore one of our exports under its own names.")
+def import_(session: Session, file: Path, everything: bool, **options: Any) -> None:
+    """Import FILE: from ChatGPT, Claude, mem0 or crux-memory, or OpenAI or ShareGPT messages."""
+    with progress_bar("Importing") as progress:
+        if everything:
+            result = import_store(session.memory.store, file, progress=progress)
+        else:
+            result = session.scope.import_file(file, progress=progress, **options)
+    session.output.text(result, str(result))
+
+
+@command(main, "export")
+@click.argument("file", required=False, type=click.Path(dir_okay=False))
+@click.option("--all", "everything", is_flag=True, help="The whole store, not one namespace.")
+def export(session: Session, file: str | None, everything: bool) -> None:
+    """Write a namespace as JSON Lines, to a new FILE or to standard output."""
+    if not everything and not overview.sizes(session.memory, session.scope.namespace):
+        raise NotFound(f"the namespace {session.scope.namespace!r} was not found; give a --namespace, or --all")
+    lines = export_store(session.memory.store, file) if everything else session.scope.export(file)
+    sys.stdout.buffer.writelines(escaped_json(line).encode() for line in lines)
+    if file:
+        session.output.text({"file": file}, f"Exported to {file}.")
+
+
+@command(main, "backup", any_memory=True)
+@click.argument("file", type=click.Path(dir_okay=False))
+def backup(session: Session, file: str) -> None:
+    """Copy a SQLite store, which may be in use, to a new FILE."""
+    if not isinstance(store := getattr(session.memory.store, "records", session.memory.store), SQLiteStore):
+        raise InvalidInput("backup copies SQLite stores; for this one, use export --all")
+    store.backup(file)
+    session.output.text({"file": file}, f"Backed up to {file}.")

@@ -1,0 +1,157 @@
+"""Commands on entries."""
+
+import json
+import sys
+from typing import Any
+
+import click
+import msgspec
+
+from crux_memory import limits
+from crux_memory.blocks import BaseBlock, Block, Episodes, Facts, RecentMessages, WorkingState
+from crux_memory.cli.command import Session, block_option, command, main, tags_option
+from crux_memory.cli.output import one_line
+from crux_memory.entries import Entry
+from crux_memory.errors import NotFound
+from crux_memory.values import check_name
+from crux_memory.views import plain
+
+
+def json_value(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it must be JSON: {error}.") from None
+
+
+def _readable(session: Session, id: str | None) -> list[Block[Any]]:
+    """Recent messages are left out unless asked for, since they repeat episodes."""
+    return [block for block in session.blocks(Block, id) if id or not isinstance(block, RecentMessages)]
+
+
+def _row(block: BaseBlock, entry: Entry, text: str) -> dict[str, object]:
+    return {
+        "id": entry.id,
+        "when": entry.at,
+        "block": block.id,
+        "content": ": ".join(filter(None, [entry.caption, text])),
+    }
+
+
+@command(main, "record", creates=True)
+@click.argument("content")
+@block_option
+@click.option("--subject", help="Record a fact on this subject.")
+@click.option("--at", help="When it happened, as ISO text.")
+@click.option("--role")
+@click.option("--name", help="Who said it.")
+@click.option("--metadata", callback=json_value, metavar="JSON")
+@click.option("--id", help="Makes a retry harmless.")
+@tags_option
+def record(session: Session, content: str, block: str | None, subject: str | None, **fields: Any) -> None:
+    """Keep CONTENT, or standard input if it is -, and print its id. It goes to episodes by default."""
+    text = (
+        sys.stdin.buffer.read(limits.CONTENT_BYTES + 3).decode(errors="replace").rstrip("\r\n")
+        if content == "-"
+        else content
+    )
+    kind: type[Block[Any]] = Facts if subject else Block if block else Episodes
+    target = min(session.blocks(kind, block), key=lambda one: type(one) is not kind, default=None) or session.block(
+        kind
+    )
+    fields |= {"subject": subject} if subject else {}
+    entry = target.record(session.scope, text, **fields)
+    session.output.text(entry, entry.id)
+
+
+@command(main, "recall")
+@click.argument("query", default="")
+@block_option
+@click.option("--limit", type=click.IntRange(0), default=10, show_default=True)
+@click.option("--where", callback=json_value, metavar="JSON", help='A filter on metadata, such as {"topic": "bees"}.')
+@tags_option
+@click.option("--since")
+@click.option("--until")
+@click.option("--min-score", type=float)
+@click.option("--explain", is_flag=True, help="Show what each score is made of.")
+def recall(session: Session, query: str, block: str | None, explain: bool, **options: Any) -> None:
+    """Find the entries that best match QUERY, in all blocks or one."""
+    found = [(one, hit) for one in _readable(session, block) for hit in one.recall(session.scope, query, **options)]
+    found = [pair for pair in found if pair[1].score] or found
+    found = sorted(found, key=lambda pair: (pair[1].score, pair[1].entry.at), reverse=True)[: options["limit"]]
+    if query.strip() and found and not found[0][1].score:
+        click.echo("Nothing matches; these are the latest entries.", err=True)
+    rows = []
+    for one, hit in found:
+        reasons = [f"{name} {part:.2f}" for name, part in sorted(hit.reasons.items(), key=lambda pair: -pair[1])]
+        rows.append({"score": hit.score, "reasons": reasons if explain else None, **_row(one, hit.entry, hit.passage)})
+    session.output.table(
+        [plain(hit) | {"block": one.id} for one, hit in found], rows, f"Nothing found in {session.scope.namespace!r}."
+    )
+
+
+@command(main, "render")
+@click.argument("query", required=False)
+@click.option("--budget", type=int, help="The most tokens to use.")
+def render(session: Session, query: str | None, budget: int | None) -> None:
+    """Print the prompt for QUERY."""
+    prompt = session.scope.render(query, budget=budget)
+    counted = {"tokens": prompt.tokens, "tokenizer": prompt.tokenizer} if session.output.as_json else {}
+    session.output.text({"text": prompt.text, **counted, "sections": prompt.sections}, prompt.text)
+
+
+@command(main, "list")
+@block_option
+@click.option("--limit", type=click.IntRange(0), help="[default: all]")
+@click.option("--offset", type=click.IntRange(0), default=0)
+def list_(session: Session, block: str | None, limit: int | None, offset: int) -> None:
+    """List entries, newest first."""
+    scope, most = session.scope, None if limit is None else offset + limit
+    found: list[tuple[BaseBlock, Entry]] = []
+    for one in session.blocks(BaseBlock, block):
+        if isinstance(one, WorkingState):
+            found += [(one, entry) for entry in one.section(scope, "")]
+        elif isinstance(one, Block) and (block or not isinstance(one, RecentMessages)):
+            found += [(one, entry) for entry in one.list(scope, limit=most)]
+    found = sorted(found, key=lambda pair: pair[1].at, reverse=True)[offset:most]
+    values = [plain(entry) | {"block": one.id} for one, entry in found] if session.output.as_json else []
+    session.output.table(
+        values, (_row(one, entry, entry.content) for one, entry in found), f"No entries in {scope.namespace!r}."
+    )
+
+
+def _find(session: Session, id: str) -> tuple[str, Entry]:
+    for block in session.blocks(Block):
+        try:
+            return block.id, block.get(session.scope, id)
+        except NotFound:
+            continue
+    for partition in session.scope.partitions():  # a lesson, a proposal, or an entry of a block no longer configured
+        if entry := BaseBlock(partition.block).shelf_of(session.scope, partition.kind, Entry).get(check_name(id, "id")):
+            return partition.block, entry
+    raise NotFound(f"the entry {id!r} was not found in {session.scope.namespace!r}")
+
+
+@command(main, "show")
+@click.argument("id")
+def show(session: Session, id: str) -> None:
+    """Print one entry in full."""
+    block, entry = _find(session, id)
+    fields = {
+        name: value
+        for name, value in msgspec.structs.asdict(entry).items()
+        if name not in ("steps", "decisions", "journey")
+    }
+    session.output.fields(plain(entry) | {"block": block}, {"block": block, **fields})
+
+
+@command(main, "delete")
+@click.argument("id")
+def delete(session: Session, id: str) -> None:
+    """Delete an entry from every block, with what was derived from it."""
+    (_, entry), removed = _find(session, id), set[str]()
+    session.memory.subscribe(lambda event: removed.update(event.ids if event.op == "delete" else ()))
+    session.scope.delete(id)
+    derived = sorted(removed - {id})
+    also = f", and {len(derived)} derived from it" if derived else ""
+    session.output.text({"deleted": id, "derived": derived}, f"Deleted {id} ({one_line(entry.content[:60])!r}){also}.")

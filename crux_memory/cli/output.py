@@ -1,0 +1,106 @@
+"""Printing: tables for people, JSON for scripts, and in both, stored text that cannot drive the terminal."""
+
+import contextlib
+import json
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+import click
+
+from crux_memory.views import plain
+
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CELL_CHARACTERS = 300
+_UNBROKEN = ("id", "when", "started", "score")
+
+
+def inert(text: str) -> str:
+    return _UNSAFE.sub("\ufffd", text)
+
+
+def escaped_json(text: str) -> str:
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def one_line(text: str) -> str:
+    return inert(" ".join(text.split()))
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat(" ", "minutes")[:16]
+    if isinstance(value, timedelta):
+        return str(timedelta(seconds=round(value.total_seconds())))
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_shown, value))
+    return "" if value is None else json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value)
+
+
+class Output:
+    """Each method takes the value for `--json` first, then what to show a person."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+
+    def text(self, value: Any, text: str) -> None:
+        if self.as_json:
+            click.echo(escaped_json(json.dumps(plain(value), ensure_ascii=False)))
+        else:
+            click.echo(inert(text))
+
+    def fields(self, value: Any, fields: Mapping[str, object]) -> None:
+        shown = {name: text for name, one in fields.items() if one != {} and (text := _shown(one))}
+        width = 2 + max(map(len, shown), default=0)
+        self.text(
+            value, "\n".join(name.ljust(width) + text.replace("\n", "\n" + " " * width) for name, text in shown.items())
+        )
+
+    def table(self, value: Any, rows: Iterable[Mapping[str, object]], empty: str) -> None:
+        if self.as_json:
+            self.text(value, "")
+        elif cells := [{name: _cell(one) for name, one in row.items()} for row in rows]:
+            _print_table(cells)
+        else:
+            click.echo(inert(empty), err=True)
+
+
+def _cell(value: object) -> str:
+    text = one_line(_shown(value)[: 4 * _CELL_CHARACTERS])
+    return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}…"
+
+
+def _print_table(rows: Sequence[Mapping[str, str]]) -> None:
+    names = [name for name in rows[0] if any(row[name] for row in rows)]
+    if not sys.stdout.isatty():  # a line for each row, for grep and cut
+        click.echo("\n".join("\t".join(line) for line in [names, *([row[name] for name in names] for row in rows)]))
+        return
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    narrow = shutil.get_terminal_size().columns < 120
+    columns = (
+        Column(name, no_wrap=name in _UNBROKEN and not narrow, overflow="fold")
+        for name in names
+        if not (narrow and name == "id")
+    )
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        cells = [Text(row[name]) for name in names if not (narrow and name == "id")]
+        if narrow and "id" in names:  # under the text, where it can still be copied whole
+            cells[-1].append(f"\n{row['id']}", "dim")
+        table.add_row(*cells)
+    Console().print(table)
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function to tell the share that is done. Shown only on a terminal."""
+    with click.progressbar(length=1000, label=label, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+        yield lambda share: bar.update(int(1000 * share) - bar.pos) if int(1000 * share) > bar.pos else None

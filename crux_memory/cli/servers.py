@@ -1,0 +1,24 @@
+"""Commands that keep running."""
+
+import attrs
+import click
+
+from crux_memory.blocks import Facts
+from crux_memory.cli.command import Session, command, main
+from crux_memory.errors import require
+
+
+@command(main, "mcp", creates=True)
+@click.option("--auto-approve", is_flag=True, help="Save the model's facts at once, with no review.")
+def mcp(session: Session, auto_approve: bool) -> None:
+    """Serve one namespace to an MCP host, on standard input and output."""
+    require("mcp", "mcp")
+    from crux_memory.mcp_server import serve
+
+    scope = session.scope
+    if auto_approve:
+        blocks = [
+            attrs.evolve(block, write="auto") if isinstance(block, Facts) else block for block in scope.setup.blocks
+        ]
+        scope.setup = attrs.evolve(scope.setup, blocks=blocks)
+    serve(scope)

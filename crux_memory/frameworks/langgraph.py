@@ -1,0 +1,165 @@
+"""A LangGraph `BaseStore` on any of our stores, with search that needs no model."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from crux_memory import limits
+from crux_memory.blocks import Block
+from crux_memory.composer import memory
+from crux_memory.entries import Entry, new_entry
+from crux_memory.errors import require
+from crux_memory.filters import Mask, Test, comparable, parse_where
+from crux_memory.policy import Policy
+from crux_memory.recall.embedding import Embed, sharing_queries
+from crux_memory.scope import Scope
+from crux_memory.stores import StoreLike
+from crux_memory.stores.links import digest
+from crux_memory.twins import in_thread
+from crux_memory.values import check_json, whole_characters
+
+require("langgraph", "langgraph")
+from langgraph.store import base  # noqa: E402
+
+Path = tuple[str, ...]
+
+
+class _Item(Entry, frozen=True, kw_only=True):
+    """`content` is the text to search, and `created_at` the time of the last write."""
+
+    key: str = ""
+    value: dict[str, Any] = {}
+
+
+class _Items(Block[_Item]):
+    entry_type = _Item
+
+
+class CruxStore(base.BaseStore):
+    """The namespace ("users", "ann") is our namespace "users.ann" of the memory `id`."""
+
+    def __init__(
+        self, store: StoreLike, *, id: str = "langgraph", embed: Embed | None = None, policy: Policy | None = None
+    ) -> None:
+        self._items = _Items("items", embed=embed)
+        self.memory = memory(id, store=store, namespace="{name}", blocks=[self._items], policy=policy)
+
+    def scope(self, namespace: Path) -> Scope:
+        """Our scope for a namespace, to `render`, `export` or `forget` it."""
+        return self.memory.scope(name=".".join(label.replace("%", "%25").replace(".", "%2E") for label in namespace))
+
+    def batch(self, ops: Iterable[base.Op]) -> list[base.Result]:
+        """As in LangGraph's own stores, reads see what was there before the batch."""
+        ops, puts = list(ops), dict[Path, list[base.PutOp]]()
+        results = [self._read(op) for op in ops]
+        for op in ops:
+            if isinstance(op, base.PutOp):
+                puts.setdefault(tuple(op.namespace), []).append(op)
+        for namespace, group in puts.items():
+            with (scope := self.scope(namespace)).transaction():
+                for op in group:
+                    self._put(scope, op)
+        return results
+
+    async def abatch(self, ops: Iterable[base.Op]) -> list[base.Result]:
+        return await in_thread(self.batch, ops)
+
+    def _read(self, op: base.Op) -> base.Result:
+        if isinstance(op, base.GetOp):
+            found = self._items.shelf(self.scope(op.namespace)).get(_id(op.key))
+            return base.Item(**_fields(op.namespace, found)) if found else None
+        if isinstance(op, base.SearchOp):
+            return self._search(op)
+        if isinstance(op, base.ListNamespacesOp):
+            paths = (path for path in self._paths() if all(_matches(path, one) for one in op.match_conditions or ()))
+            return sorted({path[: op.max_depth] for path in paths})[op.offset : op.offset + op.limit]
+        return None
+
+    def _put(self, scope: Scope, op: base.PutOp) -> None:
+        shelf, id = self._items.shelf(scope), _id(op.key)
+        if op.value is None:
+            scope.atomically(lambda: self._items.delete(scope, id) if shelf.get(id) else None)
+            return
+        value = check_json(op.value, "the value", limits.CONTENT_BYTES)
+        texts = (
+            _strings(value)
+            if op.index is None
+            else (t for path in op.index or () for t in base.get_text_at_path(value, path))
+        )
+        fields = {"id": id, "key": whole_characters(op.key), "value": value}
+        item = scope.screen(new_entry(_Item, "\n".join(texts) or "-", scope.now(), None, fields))
+        scope.atomically(lambda: shelf.put(item.replace(at=(shelf.get(id) or item).at)))
+
+    def _paths(self) -> list[Path]:
+        return [tuple(map(unquote, scope.namespace.split("."))) for scope in self.memory.scopes()]
+
+    def _search(self, op: base.SearchOp) -> list[base.SearchItem]:
+        """Matches for the query, best first; then the rest, in the order in which they were first put."""
+        prefix, end = tuple(op.namespace_prefix), op.offset + op.limit
+        scopes = {path: self.scope(path) for path in self._paths() if path[: len(prefix)] == prefix}
+        found: list[tuple[Path, _Item, float | None]] = []
+        with sharing_queries():
+            for path, scope in scopes.items() if op.query else ():
+                hits = self._items.recall(scope, op.query, limit=self._items.count(scope) if op.filter else end)
+                found += [(path, hit.entry, hit.score) for hit in hits if hit.score]
+        found = _passing(sorted(found, key=lambda one: -(one[2] or 0)), op.filter)
+        if len(found) < end:
+            matched = {(path, item.id) for path, item, _ in found}
+            lists = ((path, items[::-1]) for path, scope in scopes.items() if (items := self._items.list(scope)))
+            rest = (
+                (path, item, None) for path, items in sorted(lists, key=lambda pair: pair[1][0].at) for item in items
+            )
+            found += _passing([one for one in rest if (one[0], one[1].id) not in matched], op.filter)
+        return [base.SearchItem(**_fields(path, item), score=score) for path, item, score in found[op.offset : end]]
+
+
+def _id(key: str) -> str:
+    return digest(whole_characters(key)).hex()
+
+
+def _fields(path: Path, item: _Item) -> dict[str, Any]:
+    return {
+        "namespace": path,
+        "key": item.key,
+        "value": item.value,
+        "created_at": item.at,
+        "updated_at": item.created_at,
+    }
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        yield from (
+            text for inner in (value.values() if isinstance(value, dict) else value) for text in _strings(inner)
+        )
+    elif value is not None:
+        yield str(value)
+
+
+def _matches(path: Path, condition: base.MatchCondition) -> bool:
+    wanted = condition.path
+    part = path[: len(wanted)] if condition.match_type == "prefix" else path[max(len(path) - len(wanted), 0) :]
+    return len(part) == len(wanted) and all(one in ("*", label) for one, label in zip(wanted, part, strict=True))
+
+
+def _flattened(filter: Mapping[str, Any], keys: Sequence[str] = ()) -> Iterator[tuple[str, Any]]:
+    """LangGraph's filters reach into nested values, so each path becomes a key of one of ours."""
+    for key, wanted in filter.items():
+        if isinstance(wanted, dict) and not any(name.startswith("$") for name in wanted):
+            yield from _flattened(wanted, [*keys, key])
+        else:
+            yield json.dumps([*keys, key]), wanted
+
+
+def _passing(found: list[tuple[Path, _Item, Any]], filter: Mapping[str, Any] | None) -> list[tuple[Path, _Item, Any]]:
+    def column(path: str, test: Test) -> Mask:
+        values: list[Any] = [item.value for _, item, _ in found]
+        for key in json.loads(path):
+            values = [value.get(key) if isinstance(value, dict) else None for value in values]
+        return np.array([test(comparable(value)) for value in values], bool)
+
+    where = dict(_flattened(filter or {}))
+    return [one for one, passes in zip(found, parse_where(where)(column), strict=True) if passes] if where else found

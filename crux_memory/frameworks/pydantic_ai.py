@@ -1,0 +1,87 @@
+"""A Pydantic AI capability that injects memory, offers the tools and captures each run."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from crux_memory.errors import require
+from crux_memory.messages import field
+from crux_memory.scope import Scope
+from crux_memory.tools import Tool, Tools
+
+require("pydantic_ai", "pydantic-ai")
+import pydantic_ai as ai  # noqa: E402
+from pydantic_ai.capabilities import AbstractCapability  # noqa: E402
+from pydantic_ai.models import ModelRequestContext  # noqa: E402
+
+
+@dataclasses.dataclass
+class CruxMemory(AbstractCapability[Any]):
+    """`scope` is a scope, or a function from a run's context to one, so that one agent can serve many users."""
+
+    scope: Scope | Callable[[ai.RunContext[Any]], Scope]
+    budget: int | None = None
+    tools: bool = True
+
+    def _scope(self, ctx: ai.RunContext[Any]) -> Scope:
+        return self.scope(ctx) if callable(self.scope) else self.scope
+
+    def get_toolset(self) -> Callable[[ai.RunContext[Any]], ai.FunctionToolset[Any]] | None:
+        def toolset(ctx: ai.RunContext[Any]) -> ai.FunctionToolset[Any]:
+            tools = self._scope(ctx).tools()
+            return ai.FunctionToolset([_adapted(tools, tool) for tool in tools])
+
+        return toolset if self.tools else None
+
+    async def prepare_model_request(
+        self, ctx: ai.RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """Changes this request alone, so memory never enters the history that the app keeps."""
+        messages: list[Any] = list(request_context.messages)
+        prompts = [
+            (m, p)
+            for m, message in enumerate(messages)
+            for p, part in enumerate(message.parts)
+            if isinstance(part, ai.UserPromptPart)
+        ]
+        memory = await self._scope(ctx).amemory_for(_as_dicts(messages), budget=self.budget)
+        if not prompts or not memory:
+            return request_context
+        last, place = prompts[-1]
+        parts: list[Any] = list(messages[last].parts)
+        content = parts[place].content
+        parts[place] = dataclasses.replace(
+            parts[place], content=f"{memory}\n\n{content}" if isinstance(content, str) else [memory, *content]
+        )
+        messages[last] = dataclasses.replace(messages[last], parts=parts)
+        return dataclasses.replace(request_context, messages=messages)
+
+    async def after_run(self, ctx: ai.RunContext[Any], *, result: ai.AgentRunResult[Any]) -> ai.AgentRunResult[Any]:
+        await self._scope(ctx).acapture(_as_dicts(result.new_messages()), turn_id=ctx.run_id)
+        return result
+
+
+def _adapted(tools: Tools, tool: Tool) -> ai.Tool[Any]:
+    async def call(**arguments: Any) -> str:
+        return (await tools.acall(tool.name, arguments)).text
+
+    return ai.Tool.from_schema(call, tool.name, tool.description, tool.parameters)
+
+
+def _as_dicts(messages: Iterable[ai.ModelMessage]) -> list[dict[str, Any]]:
+    return [converted for message in messages for part in message.parts for converted in _converted(part)]
+
+
+def _converted(part: object) -> Iterator[dict[str, Any]]:
+    if isinstance(part, ai.UserPromptPart):
+        pieces = [part.content] if isinstance(part.content, str) else part.content
+        texts = (piece if isinstance(piece, str) else field(piece, "content") for piece in pieces)
+        yield {"role": "user", "content": "\n".join(text for text in texts if isinstance(text, str))}
+    elif isinstance(part, ai.TextPart):
+        yield {"role": "assistant", "content": part.content}
+    elif isinstance(part, ai.ToolCallPart):
+        yield {"type": "function_call", "call_id": part.tool_call_id, "name": part.tool_name, "arguments": part.args}
+    elif isinstance(part, ai.ToolReturnPart):
+        yield {"role": "tool", "tool_call_id": part.tool_call_id, "content": part.model_response_str()}
+    elif isinstance(part, ai.RetryPromptPart) and part.tool_name:
+        yield {"role": "tool", "tool_call_id": part.tool_call_id, "content": part.model_response(), "is_error": True}

@@ -1,1 +1,0 @@
-"""Bringing conversations in from files."""

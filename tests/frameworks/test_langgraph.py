@@ -1,0 +1,61 @@
+import asyncio
+
+from hypothesis import given
+from hypothesis import strategies as st
+from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchOp
+from langgraph.store.memory import InMemoryStore as Theirs
+
+from crux_memory.frameworks.langgraph import CruxStore
+from crux_memory.stores import InMemoryStore
+
+paths = st.lists(st.sampled_from(["a", "a-b", "%2E", "a.b"]), min_size=1, max_size=2).map(tuple)
+keys = st.sampled_from(["k", "K", "", "k\n" * 400])
+values = st.fixed_dictionaries({"n": st.integers(0, 2), "inner": st.sampled_from([{"x": 1, "y": [2]}, {"x": 2}, None])})
+filters = st.sampled_from(
+    [None, {"n": 1}, {"n": {"$gt": 0, "$lte": 1}}, {"n": {"$ne": 0}}, {"inner": {"x": 1}}, {"inner": {"y": [2]}}]
+)
+conditions = st.builds(MatchCondition, st.sampled_from(["prefix", "suffix"]), paths | st.just(("*", "a")))
+ops = st.one_of(
+    st.builds(PutOp, paths, keys, values),
+    st.builds(PutOp, paths, keys, values | st.none()),
+    st.builds(GetOp, paths, keys),
+    st.builds(SearchOp, paths | st.just(()), filters, st.just(99), st.just(0)),
+    st.builds(
+        ListNamespacesOp, st.tuples(conditions), st.sampled_from([None, 1]), st.integers(1, 3), st.integers(0, 1)
+    ),
+)
+
+
+def comparable(result):
+    if isinstance(result, list):
+        return sorted(map(comparable, result), key=str)
+    return (result.namespace, result.key, result.value) if hasattr(result, "key") else result
+
+
+@given(st.lists(st.lists(ops, min_size=1, max_size=4), max_size=12))
+def test_each_operation_agrees_with_langgraphs_own_store(batches):
+    ours, theirs = CruxStore(InMemoryStore()), Theirs()
+    for batch in batches:
+        for op in batch:  # theirs goes on listing a namespace that is empty, or was only read
+            for path in [path for path, items in theirs._data.items() if not items]:
+                del theirs._data[path]
+            assert comparable(ours.batch([op])[0]) == comparable(theirs.batch([op])[0])
+
+
+def test_order_paging_and_reads_within_a_batch_agree_too():
+    results = []
+    for store in (CruxStore(InMemoryStore()), Theirs()):
+        for path, key in [("b", "2"), ("a", "1"), ("b", "1"), ("b", "2")]:
+            store.put(("users", path), key, {"n": 0})
+        put_then_get = asyncio.run(store.abatch([PutOp(("x",), "k", {}), GetOp(("x",), "k")]))
+        results.append((put_then_get, [(item.namespace, item.key) for item in store.search(("users",), offset=1)]))
+    assert results[0] == results[1]
+
+
+def test_search_ranks_with_no_model_and_a_namespace_can_be_forgotten(path):
+    store = CruxStore(path)
+    for key, text, index in (("1", "Likes tea", None), ("2", "Keeps bees", ["text"]), ("3", "Fears bees", False)):
+        store.put(("users", "ann"), key, {"text": text}, index)
+    found = store.search(("users",), query="bee")
+    assert [(item.key, item.score is not None) for item in found] == [("2", True), ("1", False), ("3", False)]
+    assert store.scope(("users", "ann")).forget() == 3 and store.list_namespaces() == []

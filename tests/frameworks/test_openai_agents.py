@@ -1,0 +1,60 @@
+import asyncio
+
+from agents import Agent, RunConfig, Runner, Session, SQLiteSession
+from agents.testing import ScriptedModel, assistant_message, function_call
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crux_memory import episodes, facts, memory
+from crux_memory.frameworks.openai_agents import CruxSession, function_tools, inject_memory
+from crux_memory.stores import InMemoryStore
+
+log, known = episodes(), facts()
+items = st.sampled_from(
+    [
+        {"role": "user", "content": "yes"},
+        {"role": "user", "content": [{"type": "input_image", "image_url": "data:AAAA"}]},
+        {"role": "system", "content": "Be brief"},
+        {"type": "reasoning", "id": "r", "summary": []},
+        {"type": "function_call", "id": "i", "call_id": "c", "name": "f", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c", "output": "成都"},
+    ]
+)
+calls = st.one_of(
+    st.tuples(st.just("add_items"), st.lists(items, max_size=3)),
+    st.tuples(st.just("get_items"), st.sampled_from([None, -1, 0, 1, 3])),
+    st.sampled_from([("pop_item",), ("pop_item",), ("clear_session",)]),
+)
+
+
+@given(st.lists(st.tuples(st.integers(0, 1), calls), max_size=15))
+def test_each_call_agrees_with_the_sdks_own_session(history):
+    app = memory("app", store=InMemoryStore(), namespace="ann", blocks=[log])
+    pairs = [(CruxSession(app.scope(thread=n)), SQLiteSession(str(n))) for n in range(2)]
+
+    async def main():
+        for thread, (name, *args) in [*history, (0, ("get_items",)), (1, ("get_items",))]:
+            ours, theirs = [await getattr(session, name)(*args) for session in pairs[thread]]
+            assert ours == theirs
+
+    asyncio.run(main())
+    assert isinstance(pairs[0][0], Session)
+
+
+def test_a_run_gets_memory_and_tools_and_is_captured(compose):
+    ann = compose(known, log).scope(user="ann", thread="t")
+    known.record(ann, "Allergic to nuts")
+    remember = function_call("remember_facts", {"content": "Keeps bees"}, call_id="c")
+    model, session = (
+        ScriptedModel([[remember], [assistant_message("Noted")], [assistant_message("Soup")]]),
+        CruxSession(ann),
+    )
+    agent = Agent(name="a", model=model, tools=function_tools(ann))
+    config = RunConfig(call_model_input_filter=inject_memory(ann), tracing_disabled=True)
+    for text in ("I keep bees", "Dinner?"):
+        asyncio.run(Runner.run(agent, text, session=session, run_config=config))
+    assert [str(call.input).count("Allergic to nuts") for call in model.calls] == [1, 1, 1]
+    assert "I keep bees" in str(model.last_call.input) and "Allergic" not in str(asyncio.run(session.get_items()))
+    assert [proposal.content for proposal in ann.proposals.list()] == ["Keeps bees"]
+    asyncio.run(session.pop_item())
+    assert [entry.content for entry in log.list(ann)] == ["Dinner?", "Noted", "I keep bees"]

@@ -1,0 +1,163 @@
+import json
+import zipfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from crux_memory import InvalidInput, Policy, episodes, facts, limits, redact_secrets
+from crux_memory.transfer import importing, reading
+
+SAMPLES = Path(__file__).with_name("exports")
+log, known = episodes(), facts()
+
+
+@pytest.fixture
+def ann(compose):
+    return compose(known, log).scope(user="ann")
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, encoding="utf-8"):
+        text = (
+            content if isinstance(content, str) else "\n".join(json.dumps(line, ensure_ascii=False) for line in content)
+        )
+        (tmp_path / "file").write_bytes(text.encode(encoding))
+        return tmp_path / "file"
+
+    return write
+
+
+def turns(scope):
+    return [(entry.role, entry.content[:14]) for entry in log.list(scope)][::-1]
+
+
+def user(content, **more):
+    return {"role": "user", "content": content, **more}
+
+
+WANTED = {
+    "chatgpt.json": [("user", "Why are the le"), ("assistant", "Most likely to"), ("user", "Thanks. It sta")],
+    "claude.json": [("user", "Is there a nig"), ("assistant", "Yes, it leaves")],
+    "sharegpt.json": [("user", "我下个月要搬到成都。"), ("assistant", "祝你搬家顺利！")],
+    "openai.jsonl": [
+        *[
+            ("user", "Where is order"),
+            ("assistant", 'track({"order"'),
+            ("tool", "In Leeds"),
+            ("assistant", "It is at the L"),
+        ],
+        *[("user", "Do you sell ki"), ("assistant", "We do.")],
+    ],
+}
+
+
+@pytest.mark.parametrize("name", WANTED)
+def test_a_sample_gives_its_turns_once_however_it_was_saved(ann, save, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(reading, "_CHUNK", 7)
+    assert ann.import_file(SAMPLES / name).added == len(WANTED[name]) and turns(ann) == WANTED[name]
+    assert len({entry.thread for entry in log.list(ann)}) == 1 + (name == "openai.jsonl")
+    text = (SAMPLES / name).read_text("utf-8")
+    with zipfile.ZipFile(tmp_path / "export.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for member, content in (
+            ("user.json", "{}"),
+            ("__MACOSX/._conversations.json", "x"),
+            ("a/conversations.json", text),
+        ):
+            archive.writestr(member, content)
+    again = [ann.import_file(tmp_path / "export.zip")]
+    for encoding in ("utf-8-sig", "utf-16", "utf-16-be"):
+        again.append(
+            ann.import_file(save(text.replace("\n", "\r\n\r\n").replace('"assistant"', '"ASSISTANT"'), encoding))
+        )
+    assert [(result.added, result.skipped["already there"]) for result in again] == [(0, len(WANTED[name]))] * 4
+
+
+def test_chatgpt_keeps_dates_follows_the_path_and_honours_do_not_remember(ann, save):
+    (conversation,) = json.loads((SAMPLES / "chatgpt.json").read_text("utf-8"))
+    result = ann.import_file(save([conversation | {"is_do_not_remember": True}]))
+    assert str(result) == "Added 0. Skipped 1 conversations marked do not remember."
+    conversation["mapping"]["n8"]["message"]["create_time"] = 1741160000
+    assert ann.import_file(save([conversation])).skipped["messages on abandoned branches"] == 1
+    assert turns(ann) == WANTED["chatgpt.json"]
+    assert {(entry.thread, entry.at.timestamp()) for entry in log.list(ann)} == {("c-1", 1741165200.5)}
+    conversation["mapping"]["n1"]["parent"] = "n9"
+    with pytest.raises(InvalidInput, match="twice"):
+        ann.import_file(save([conversation]))
+
+
+def test_two_users_never_land_in_one_namespace_unasked(ann):
+    with pytest.raises(InvalidInput, match="'u1' and 'u2'"):
+        ann.import_file(SAMPLES / "mem0.json")
+    with pytest.raises(InvalidInput, match="nothing of"):
+        ann.import_file(SAMPLES / "mem0.json", user="u3")
+    assert [ann.import_file(SAMPLES / "mem0.json", user="u2").added for _ in range(2)] == [1, 0]
+    assert [(fact.content, fact.metadata, fact.at.hour) for fact in known.list(ann)] == [
+        ("Plays the cello", {"topic": "music"}, 17)
+    ]
+
+
+def test_every_spelling_of_a_date_is_one_date(ann, save):
+    for at in ("2025-03-05T09:00:00Z", "2025-03-05 10:00+01:00", 1741165200, "1741165200", 1741165200000.0):
+        ann.import_file(save([user("Hi", timestamp=at, name="Åsa", thread=7)]))
+    assert [(e.at, e.name, e.thread) for e in log.list(ann)] == [(datetime(2025, 3, 5, 9, tzinfo=UTC), "Åsa", "7")]
+
+
+def test_a_grown_file_adds_its_new_turns_and_a_second_yes(ann, save):
+    lines = [user("yes"), user("yes"), user("no")]
+    assert [ann.import_file(save([{"messages": lines[:count]}])).added for count in (1, 3, 3)] == [1, 2, 0]
+    for question in ("Tea?", "Coffee?"):
+        assert ann.import_file(save([{"role": "assistant", "content": question}, user("yes")])).added == 2
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ('{"role": "user", "content": ', "not JSON"),
+        ("[1", "expected a message"),
+        ('{"speaker": "user", "text": "x"}', "speaker"),
+        ('{"role": "user", "body": "x"}', "no content"),
+        (json.dumps(user("x", at="01/02/2024")), "01/02/2024"),
+        (json.dumps(user("x", at=45000)), "45000"),
+        (json.dumps({"messages": [user("x"), {"content": "y"}]}), "message 2.*role"),
+        (json.dumps({"messages": "x"}), "array"),
+        (json.dumps(user("x" * 2_000_000)), "1 MB"),
+        ("[" * 100_000, "recursion"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_record_is_named_and_nothing_is_written(ann, save, monkeypatch, bad, cause):
+    monkeypatch.setattr(importing, "_BATCH_BYTES", 1)
+    with pytest.raises(InvalidInput, match=f"line 3.*{cause}"):
+        ann.import_file(save(f"{json.dumps(user('fine'))}\n\n{bad}"))
+    assert log.count(ann) == 0
+
+
+def test_files_that_cannot_be_read(ann, save, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "IMPORT_BYTES", 100_000)
+    with zipfile.ZipFile(tmp_path / "large.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("conversations.json", " " * 200_000)
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "large.zip").read_bytes()[:99])
+    for file, cause in (
+        ("large.zip", "limit"),
+        ("cut.zip", "zip"),
+        ("missing", "No such"),
+        (save([user("é")], "cp1252"), "UTF-8"),
+    ):
+        with pytest.raises(InvalidInput, match=cause):
+            ann.import_file(tmp_path / file)
+
+
+def test_no_model_is_called_unless_asked_and_the_policy_comes_first(compose, save):
+    seen, other = [], episodes("other")
+    extracting = facts(extract=lambda turn: seen.append(turn.text) or ["Pays by card"])
+    policy = Policy(redact=redact_secrets, should_remember=lambda entry: entry.content != "skip")
+    app, file = compose(extracting, log, other, policy=policy), save([user("4111 1111 1111 1111"), user("skip")])
+    assert app.scope(user="ann").import_file(file, "other").skipped == {"declined by the policy": 1} and not seen
+    for _ in range(2):
+        app.scope(user="ben").import_file(file, extract=True)
+    assert (
+        seen == ["user: [card number]"]
+        and len(app.scope(user="ben").proposals.list()) == other.count(app.scope(user="ann")) == 1
+    )
