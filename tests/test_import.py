@@ -138,11 +138,13 @@ def test_files_that_cannot_be_read(ann, save, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "IMPORT_BYTES", 100_000)
     with zipfile.ZipFile(tmp_path / "large.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("conversations.json", " " * 200_000)
+    (tmp_path / "empty").touch()
     (tmp_path / "cut.zip").write_bytes((tmp_path / "large.zip").read_bytes()[:99])
     for file, cause in (
         ("large.zip", "limit"),
         ("cut.zip", "zip"),
         ("missing", "No such"),
+        ("empty", "is empty"),
         (save([user("é")], "cp1252"), "UTF-8"),
     ):
         with pytest.raises(InvalidInput, match=cause):

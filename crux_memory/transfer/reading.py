@@ -41,6 +41,8 @@ def values(path: str | os.PathLike[str], progress: Progress = float) -> Generato
                 raise InvalidInput(
                     f"{file.name} holds {total:,} bytes, past the limit of {limits.IMPORT_BYTES:,}; split it"
                 )
+            if not total:
+                raise InvalidInput(f"{file.name} is empty; export or download it again")
             done = 0
             for name, size, opener in members:
                 raw = stack.enter_context(opener())
@@ -113,10 +115,13 @@ class _Reader:
                 value, end = _DECODER.raw_decode(self._buffer, self._at)
             except json.JSONDecodeError as error:
                 line = self._line + self._buffer.count("\n", self._at, error.pos)
+                near = self._buffer[max(error.pos - 20, self._at) : error.pos + 20]
                 may_go_on = error.pos > len(self._buffer) - 16 or error.msg.startswith("Unterminated")
                 if not (may_go_on and self._read_more()):
                     cause = error.msg.removesuffix(" at") + f" in line {line}" * (line != self._line)
-                    raise InvalidInput(f"{self._name}, line {self._line}{item}: not JSON ({cause})") from None
+                    raise InvalidInput(
+                        f"{self._name}, line {self._line}{item}: not JSON ({cause}), near {near!r}"
+                    ) from None
             except (ValueError, RecursionError) as error:
                 raise InvalidInput(f"{self._name}, line {self._line}{item}: {error}") from None
             else:
