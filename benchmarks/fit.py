@@ -25,6 +25,8 @@ SITUATIONS = ("notes", "keywords", "question on short turns", "question on long 
 NAMES = [signal.__name__ for signal in signals.ALL]
 START = {"words": 2, "meaning": 2, "speaker": 2.5, "role": 1, "date": 3, "relative_date": 7, "soon_after_date": 1}
 LEAST = {"words": 0.5, "meaning": 0.5, "recency": 0.1, "relative_date": 1}
+# No data set has short turns with an assistant, so there the role must not be able to outweigh a match.
+MOST = {("role", "question on short turns"): 0.7}
 PULL = 0.5
 ENOUGH = 0.02  # a probability that reaches the top ten; raising evidence beyond it earns less
 
@@ -108,7 +110,9 @@ def fit(cases):
             (values.T @ (spread * errors[:, None])).ravel() + PULL * (flat - start),
         )
 
-    bounds = scipy.optimize.Bounds(least, np.inf)
+    bounds = scipy.optimize.Bounds(
+        least, [MOST.get((name, situation), np.inf) for name in NAMES for situation in SITUATIONS]
+    )
     best = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-8, "maxcor": 30}).x
     rows = best.reshape(len(NAMES), -1).round(1).tolist()
     return {name: tuple(row) for name, row in zip(NAMES, rows, strict=True)}

@@ -1,6 +1,6 @@
 """Times public calls on SQLite beside the peers. Usage: python benchmarks/speed.py DATA [PART...]
 
-A part is a size (600, 10000, 100000), "users", "tasks" or "end-to-end". With none given, all of them run.
+A part is a size (600, 10000, 100000), "users", "tasks", "inspector" or "end-to-end". With none given, all of them run.
 """
 
 import contextlib
@@ -244,6 +244,33 @@ def tasks(corpus, scratch):
     row("log_step past step 5,000", times[long], times[short], "a new task", "1")
 
 
+def inspector(corpus, scratch):
+    from starlette.testclient import TestClient
+
+    from crux_memory.inspector import make_app
+
+    clients, log = {}, episodes(retention="30d")
+    for size in (1000, 100_000):
+        app = memory("bench", store=f"{scratch}/{size}.db", namespace="one", blocks=[facts(), log])
+        log.record_many(app.scope(), corpus.items[:size])
+        clients[size] = TestClient(make_app(app, "token", 8000), "http://127.0.0.1:8000")
+    pages = {
+        "namespaces": "?",
+        "overview": "namespace?",
+        "entries": "block?block=episodes&offset=500",
+        "an entry": "entry?id=7",
+    }
+    pages |= {"search": "block?block=episodes&q={}", "playground": "playground?q={}"}
+    for name, page in pages.items():
+        address = f"/{page}&memory=bench&namespace=one&token=token"
+        actions = {
+            size: lambda q, c=client, a=address: c.get(a.format(q)).raise_for_status()
+            for size, client in clients.items()
+        }
+        times = medians(actions, corpus.queries[:60])
+        row(f"inspector page at 100,000: {name}", times[100_000], times[1000], "at 1,000", "≤ 3")
+
+
 def end_to_end(corpus, scratch):
     Path(f"{scratch}/words").mkdir()
     systems = {"words": peers.Crux(f"{scratch}/words", None), "vectors": peers.Crux(scratch, local_embedder())}
@@ -256,15 +283,19 @@ def end_to_end(corpus, scratch):
 
 
 def main(folder, *parts):
-    parts = parts or ("600", "10000", "100000", "users", "tasks", "end-to-end")
-    corpus = Corpus(folder, max(int(part) if part.isdigit() else 600 for part in parts) + WRITES)
+    parts = parts or ("600", "10000", "100000", "users", "tasks", "inspector", "end-to-end")
+    corpus = Corpus(
+        folder, max(int(part) if part.isdigit() else 100_000 if part == "inspector" else 600 for part in parts) + WRITES
+    )
     heading()
     for part in parts:
         with tempfile.TemporaryDirectory() as scratch:
             if part.isdigit():
                 at_size(corpus, int(part), scratch)
             else:
-                {"users": among_users, "tasks": tasks, "end-to-end": end_to_end}[part](corpus, scratch)
+                {"users": among_users, "tasks": tasks, "inspector": inspector, "end-to-end": end_to_end}[part](
+                    corpus, scratch
+                )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What a store remembers of each memory's settings, so that tools can read it without the app's code."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -10,7 +11,7 @@ import msgspec
 from crux_memory import blocks, namespaces
 from crux_memory.blocks import BaseBlock, Block
 from crux_memory.errors import InvalidInput, StoreError
-from crux_memory.stores import Partition, Record, Store, Write
+from crux_memory.stores import Partition, Record, Store, Write, codec
 from crux_memory.times import duration_text
 
 KIND = "settings"
@@ -89,6 +90,21 @@ def save(store: Store, memory: str, settings: Settings) -> None:
 
 def memories(store: Store) -> Sequence[str]:
     return sorted({partition.memory for partition in store.partitions()} - {""})
+
+
+def sizes(store: Store, memory: str, namespace: str | None = None) -> dict[str, dict[str, int]]:
+    """For each namespace, how many entries, tasks or states each block has."""
+    found: dict[str, dict[str, int]] = {}
+    for partition, summary in sorted(store.partitions(memory, namespace).items()):
+        if partition.namespace:
+            counts = found.setdefault(partition.namespace, {})
+            if partition.kind in (codec.ENTRIES, "state", "tasks"):  # tasks come last, and count in place of lessons
+                counts[partition.block] = summary.size
+    return found
+
+
+def totals(store: Store, memory: str, namespace: str | None = None) -> Counter[str]:
+    return sum(map(Counter, sizes(store, memory, namespace).values()), Counter())
 
 
 def check_writable(store: Store, memory: str, block: BaseBlock) -> None:

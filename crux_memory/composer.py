@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
-from crux_memory import catalog, namespaces
+from crux_memory import catalog, display, namespaces
 from crux_memory.background import Background
 from crux_memory.blocks import BaseBlock, Block
 from crux_memory.blocks.facts import WAITING
@@ -19,8 +19,8 @@ from crux_memory.renderers import formats
 from crux_memory.renderers.formats import RendererChoice
 from crux_memory.renderers.tokens import TokenizerChoice, check_tokenizer
 from crux_memory.scope import Scope
-from crux_memory.stores import Store, StoreLike, open_store
-from crux_memory.times import Clock, system_clock
+from crux_memory.stores import Store, StoreLike, journal, open_store
+from crux_memory.times import Clock, system_clock, to_utc
 from crux_memory.twins import twin
 from crux_memory.values import check_count, check_function, check_name, one_of
 
@@ -40,6 +40,10 @@ class Memory:
     def __repr__(self) -> str:
         return f"Memory({self.id!r}, store={self.store!r}, blocks={list(self.blocks)})"
 
+    def _repr_html_(self) -> str:
+        note = f"{len(self.scopes()):,} namespaces in {self.store!r}"
+        return display.cell("blocks", self.id, note, self.blocks, catalog.totals(self.store, self.id))
+
     @property
     def blocks(self) -> Sequence[BaseBlock]:
         return self.setup.blocks
@@ -57,29 +61,46 @@ class Memory:
 
     def scopes(self) -> Sequence[Scope]:
         """A scope for each namespace that holds anything."""
-        names = {partition.namespace for partition, found in self.store.partitions(self.id).items() if found.size}
-        return [Scope(self.store, self.id, name, setup=self.setup) for name in sorted(names - {""})]
+        names = {
+            partition.namespace
+            for partition, found in self.store.partitions(self.id).items()
+            if found.size and partition.block
+        }
+        return [Scope(self.store, self.id, name, setup=self.setup) for name in sorted(names)]
 
-    def sweep(self, *, dry_run: bool = False) -> Mapping[str, int]:
-        """Apply `retention`, `max_entries` and `ttl` in every namespace. Returns the count for each block.
+    def sweep(
+        self, *, dry_run: bool = False, namespace: str | None = None, progress: Callable[[float], object] = float
+    ) -> Mapping[str, int]:
+        """Apply `retention`, `max_entries` and `ttl`, in every namespace or one. Returns the count for each block.
 
         It commits in batches, so if it raises, the evictions made until then stand.
         """
-        return self._everywhere(lambda block, scope: block.sweep(scope, dry_run=dry_run))
+        scopes = self.scopes() if namespace is None else [Scope(self.store, self.id, namespace, setup=self.setup)]
+        counts = self._in_each(scopes, lambda block, scope: block.sweep(scope, dry_run=dry_run), progress)
+        if counts and not dry_run:
+            now = to_utc(self.setup.clock(), "the clock's result")
+            journal.note_sweeps(
+                self.store, self.id, {id: journal.Sweep(now, count, len(scopes)) for id, count in counts.items()}
+            )
+        return counts
 
     def reindex(self) -> Mapping[str, int]:
         """Embed everything again, as a change of model needs. Returns the count for each block.
 
         It commits in batches. If it raises, call it again.
         """
-        return self._everywhere(lambda block, scope: block.shelf(scope).reindex() if isinstance(block, Block) else 0)
+        return self._in_each(
+            self.scopes(), lambda block, scope: block.shelf(scope).reindex() if isinstance(block, Block) else 0, float
+        )
 
-    def _everywhere(self, action: Callable[[BaseBlock, Scope], int]) -> Mapping[str, int]:
+    def _in_each(
+        self, scopes: Sequence[Scope], action: Callable[[BaseBlock, Scope], int], progress: Callable[[float], object]
+    ) -> Mapping[str, int]:
         counts = dict.fromkeys((block.id for block in self.blocks), 0)
-        for scope in self.scopes():
-            for block in self.blocks:
-                if scope.namespace_of(block) == scope.namespace:
-                    counts[block.id] += action(block, scope)
+        for done, scope in enumerate(scopes, 1):
+            for block in scope.own_blocks():
+                counts[block.id] += action(block, scope)
+            progress(done / len(scopes))
         return counts
 
     def subscribe(self, callback: Subscriber) -> Callable[[], None]:

@@ -9,13 +9,13 @@ import attrs
 import msgspec
 from typing_extensions import TypeVar
 
-from crux_memory import limits, passages
+from crux_memory import display, limits, passages
 from crux_memory.errors import InvalidInput
 from crux_memory.times import When, to_utc
 from crux_memory.values import check_json, check_name, check_names, check_text, optional_name
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
+class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One memory. `at` is when it happened, and `created_at` when it was written."""
 
     id: str
@@ -31,6 +31,13 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, repr_
 
     #: Whether any one source is enough to keep the entry. If not, it goes when any source is deleted.
     needs_one_source: ClassVar[bool] = False
+
+    def __repr__(self) -> str:
+        content = self.content if len(self.content) <= 60 else f"{self.content[:60]}…"
+        return f"{type(self).__name__}({content!r}, id={self.id!r})"
+
+    def _repr_html_(self) -> str:
+        return display.cell("entries", [self])
 
     @property
     def caption(self) -> str | None:
@@ -100,11 +107,14 @@ class Hit(Generic[E_co]):
     """A recalled entry. `reasons` splits the score by what earned it."""
 
     entry: E_co
-    score: float
-    reasons: Mapping[str, float] = attrs.field(factory=dict)
+    score: float = attrs.field(repr="{:.3g}".format)
+    reasons: Mapping[str, float] = attrs.field(factory=dict, repr=False)
     passage_number: int | None = attrs.field(default=None, repr=False)
     #: Rises with the order in which entries were first written.
     written: int = attrs.field(default=0, repr=False, eq=False)
+
+    def _repr_html_(self) -> str:
+        return display.cell("hits", [self])
 
     @property
     def passage(self) -> str:

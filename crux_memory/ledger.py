@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any, Self, TypeVar
 
 import attrs
+import msgspec
 
 from crux_memory import catalog, namespaces
 from crux_memory.background import Background
@@ -19,7 +20,7 @@ from crux_memory.events import Event, Subscriber, publish
 from crux_memory.policy import NO_POLICY, Policy
 from crux_memory.renderers import formats
 from crux_memory.renderers.tokens import Meter, TokenizerChoice
-from crux_memory.stores import Partition, Store, StoreLike, codec, links, open_store
+from crux_memory.stores import Partition, Store, StoreLike, codec, journal, links, open_store
 from crux_memory.stores.transaction import Transaction
 from crux_memory.times import Clock, system_clock, to_utc
 from crux_memory.values import check_name, optional_name
@@ -47,6 +48,8 @@ class Setup:
     subscribers: list[Subscriber] = attrs.Factory(list)
     #: Whether this came from the app's own `memory()` call, and so has all of the app's code.
     is_app: bool = False
+    #: Whether reads must leave the store as it is, and not note that a task has timed out.
+    is_onlooker: bool = False
 
     @classmethod
     def stored(cls, store: Store, memory_id: str) -> "Setup":
@@ -162,24 +165,28 @@ class Ledger:
         blocks = {block.id: block for block in self.setup.blocks}
         for partition, ids in removed.items():
             policy = blocks[partition.block].gc_policy if partition.block in blocks else {}
-            self.report("delete", ids, namespace=partition.namespace, block=partition.block, **policy)
+            self.report("derived", ids, namespace=partition.namespace, block=partition.block, **policy)
         return bool(removed)
 
     def report(self, op: str, ids: Iterable[str], started: float | None = None, **fields: Any) -> None:
         """Tell subscribers of a read that began at `started`, or else of a write, once it has committed."""
+        ids, transaction = tuple(ids), self.current_transaction()
+        fields = {"memory": self.memory_id, "namespace": self.namespace, "block": None, "ids": ids} | fields
+        if op in journal.OPS:
+            removal = journal.Removal(op, fields["block"], self.now(), len(ids), [*ids])
+            transaction.run(
+                lambda: journal.note_removal(
+                    transaction, self.memory_id, fields["namespace"], msgspec.structs.replace(removal)
+                )
+            )
         if not self.subscribers:
             return
-        fields = {
-            "memory": self.memory_id,
-            "namespace": self.namespace,
-            "block": None,
-            "ids": tuple(ids),
-        } | fields
-        transaction = self.current_transaction()
 
         def send() -> None:
             elapsed = time.perf_counter() - (started or transaction.started)
-            publish(Event(op=op, duration_ms=1000 * elapsed, **fields), self.subscribers)
+            publish(
+                Event(op="delete" if op == "derived" else op, duration_ms=1000 * elapsed, **fields), self.subscribers
+            )
 
         if started is None and transaction.is_open:
             transaction.afterwards.append(send)

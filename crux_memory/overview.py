@@ -1,14 +1,19 @@
 """A memory as the command line and the inspector find it in a store, without the app's code."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Sequence
 
 import attrs
 
 from crux_memory import catalog
-from crux_memory.blocks import BaseBlock, Episodes, Facts, TaskEpisodes, WorkingState
+from crux_memory.blocks import BaseBlock, Block, Episodes, Facts, RecentMessages, TaskEpisodes, WorkingState
 from crux_memory.composer import Memory
+from crux_memory.entries import Entry
+from crux_memory.errors import NotFound
 from crux_memory.ledger import Setup
+from crux_memory.scope import Scope
 from crux_memory.stores import Store, codec
+from crux_memory.values import check_name
 
 _BY_KIND: dict[str, type[BaseBlock]] = {
     "state": WorkingState,
@@ -38,15 +43,16 @@ def custom_blocks(memory: Memory) -> Sequence[str]:
     return [id for id, block in settings.blocks.items() if catalog.CUSTOM in block.code] if settings else []
 
 
-def sizes(memory: Memory, namespace: str | None = None) -> Mapping[str, Mapping[str, int]]:
-    """For each namespace, how many entries, tasks or states each block has."""
-    found: dict[str, dict[str, int]] = {}
-    partitions = memory.store.partitions(memory.id, namespace)
-    for partition, summary in sorted(partitions.items()):
-        if partition.block and summary.size:
-            counts = found.setdefault(partition.namespace, {})
-            if partition.kind in ("tasks", "state") or (
-                partition.kind == codec.ENTRIES and partition._replace(kind="tasks") not in partitions
-            ):
-                counts[partition.block] = summary.size
-    return found
+def find(scope: Scope, id: str, prefer: str | None = None) -> tuple[BaseBlock, Entry]:
+    """An entry with its block, wherever in the namespace it is."""
+    check_name(id, "id")
+    blocks = {block.id: block for block in scope.own_blocks()}
+    order = sorted(blocks.values(), key=lambda block: (block.id != prefer, isinstance(block, RecentMessages)))
+    for block in (block for block in order if isinstance(block, Block)):
+        with contextlib.suppress(NotFound):
+            return block, block.get(scope, id)
+    for partition in scope.partitions():  # a lesson, a proposal, a state, or one of a block no longer configured
+        owner = blocks.get(partition.block) or Block(partition.block)
+        if entry := owner.shelf_of(scope, partition.kind, Entry).get(id):
+            return owner, entry
+    raise NotFound(f"the entry {id!r} was not found in {scope.namespace!r}")

@@ -7,8 +7,8 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from crux_memory import limits
-from crux_memory.blocks import Block, TaskEpisodes
+from crux_memory import catalog, display, limits
+from crux_memory.blocks import BaseBlock, Block, TaskEpisodes
 from crux_memory.blocks.proposals import Proposals
 from crux_memory.blocks.tasks.book import KIND as TASKS
 from crux_memory.chat import capturing, injection
@@ -38,6 +38,13 @@ class Scope(Ledger):
 
     Get one from `Memory.scope`, or make one directly to use blocks with no composer.
     """
+
+    def _repr_html_(self) -> str:
+        note, sizes = f"in {self.memory_id}", catalog.totals(self.store, self.memory_id, self.namespace)
+        blocks = self.own_blocks() or [BaseBlock(id) for id in sizes]
+        return display.cell(
+            "blocks", self.namespace, f"{note}, thread {self.thread}" if self.thread else note, blocks, sizes
+        )
 
     def render(self, query: str | None = None, *, budget: int | None = None) -> Prompt:
         """The memory that matters for `query`, in at most `budget` tokens. Higher priorities are served first."""

@@ -12,7 +12,7 @@ When = datetime | date | str
 Duration = timedelta | str
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
+MICROSECOND = timedelta(microseconds=1)
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -25,8 +25,8 @@ def to_aware(value: When, what: str) -> datetime:
     try:
         if isinstance(value, str):
             value = datetime.fromisoformat(value.strip())
-        elif not isinstance(value, datetime):
-            value = datetime.combine(value, time())
+        elif type(value) is not datetime:  # a subclass, such as pandas' Timestamp, has rules of its own
+            value = datetime.combine(value, value.timetz() if isinstance(value, datetime) else time())
         value = value if value.tzinfo else value.astimezone()
         value.astimezone(UTC)
     except (TypeError, ValueError, OverflowError, OSError):
@@ -43,11 +43,11 @@ def to_utc(value: When, what: str) -> datetime:
 
 
 def to_micros(instant: datetime) -> int:
-    return (instant - _EPOCH) // _MICROSECOND
+    return (instant - _EPOCH) // MICROSECOND
 
 
 def from_micros(micros: int) -> datetime:
-    return _EPOCH + micros * _MICROSECOND
+    return _EPOCH + micros * MICROSECOND
 
 
 def to_duration(value: Duration, what: str) -> timedelta:

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,6 +20,13 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 def whole_characters(text: str) -> str:
     """`text` with each half of a broken surrogate pair, which UTF-8 cannot hold, replaced by U+FFFD."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def is_missing(value: object) -> bool:
+    """None, NaN, or pandas' NaT or NA."""
+    return (
+        value is None or (isinstance(value, float) and value != value) or type(value).__name__ in ("NaTType", "NAType")
+    )
 
 
 def check_text(value: object, what: str) -> str:
@@ -124,6 +132,10 @@ def _plain(item: Any, levels: int, room: list[int]) -> Any:
     if isinstance(item, float):
         return float(item) if math.isfinite(item) else None
     if not isinstance(item, (dict, list, tuple, Mapping)):
+        if is_missing(item):
+            return None
+        if isinstance(item, datetime):  # a subclass too, such as pandas' Timestamp
+            return msgspec.to_builtins(datetime.combine(item.date(), item.timetz()))
         if dataclasses.is_dataclass(item):  # msgspec would leave out the defaults of one that it decoded
             return _plain({field.name: getattr(item, field.name) for field in dataclasses.fields(item)}, levels, room)
         return _plain(msgspec.to_builtins(item, enc_hook=_from_numpy), levels, room)

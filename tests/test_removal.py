@@ -32,7 +32,7 @@ def test_delete_takes_derived_entries_but_a_fact_only_with_its_last_source(ann):
     assert [note.content for note in notes.list(ann)] == ["Drawn from the fact"]
     log.delete(ann, two.id)
     assert ann.render("bees").text == ""
-    assert not any(summary.size for summary in ann.store.partitions("app", "ann").values())
+    assert [at.kind for at, summary in ann.store.partitions("app", "ann").items() if summary.size] == ["removals"]
 
 
 def test_delete_reaches_history_and_blocks_no_longer_configured(ann, compose):

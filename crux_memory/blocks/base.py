@@ -14,7 +14,7 @@ from crux_memory.entries import E, Entry, Hit
 from crux_memory.errors import InvalidInput
 from crux_memory.recall.embedding import Embed, Embedder
 from crux_memory.recall.search import Rerank
-from crux_memory.stores import Partition
+from crux_memory.stores import Partition, journal
 from crux_memory.stores.links import digest
 from crux_memory.times import Duration, duration_text, to_duration
 from crux_memory.tools import Tool
@@ -108,6 +108,10 @@ class BaseBlock:
         """Evict what `retention` and `max_entries` no longer allow, and return how many that is."""
         return 0
 
+    def count_overdue(self, scope: Scope) -> int:
+        """What a dry run returns. It may load the block's index, to be quick when it is asked again."""
+        return self.sweep(scope, dry_run=True)
+
     def clear_thread(self, scope: Scope) -> None:
         """Remove what belongs to the scope's thread alone."""
 
@@ -118,7 +122,7 @@ class BaseBlock:
 
     def report(self, scope: Scope, op: str, ids: Iterable[str], started: float | None = None, **more: Any) -> None:
         """Tell subscribers of a read that began at `started`, or else of a write, once it has committed."""
-        if scope.subscribers:
+        if scope.subscribers or op in journal.OPS:
             scope.report(op, ids, started, namespace=scope.namespace_of(self), block=self.id, **self.gc_policy, **more)
 
     @property

@@ -186,8 +186,14 @@ class Beliefs(Block[Fact]):
             self._repeats(scope).remove(repeat.id)
 
     def overdue(self, scope: Scope) -> Sequence[Fact]:
+        return [*super().overdue(scope), *self._overdue_history(scope)]
+
+    def count_overdue(self, scope: Scope) -> int:
+        return self._count_overdue(scope) + len(self._overdue_history(scope))
+
+    def _overdue_history(self, scope: Scope) -> Sequence[Fact]:
         now, history = scope.now(), self._history(scope).newest() if self.retention else []
-        return [*super().overdue(scope), *(fact for fact in history if self._expired(fact, now))]
+        return [fact for fact in history if self._expired(fact, now)]
 
     def section(self, scope: Scope, query: str) -> Iterable[Offer]:
         """Matches, then the rest: an allergy matters to a question about dinner, though they share no word."""

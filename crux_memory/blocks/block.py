@@ -15,11 +15,12 @@ from crux_memory.entries import E, Entry, EntryFields, Hit, new_entry
 from crux_memory.errors import Conflict, Declined, InvalidInput, NotFound
 from crux_memory.recall.search import RERANKED, reranked
 from crux_memory.recall.selection import Selection
+from crux_memory.results import Results
 from crux_memory.stores import codec
-from crux_memory.times import When, to_aware, to_duration, to_utc
+from crux_memory.times import MICROSECOND, When, to_aware, to_duration, to_micros, to_utc
 from crux_memory.tools import Tool
 from crux_memory.twins import twin
-from crux_memory.values import check_count, check_keywords, check_name, check_number, check_text
+from crux_memory.values import check_count, check_keywords, check_name, check_number, check_text, is_missing
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -76,16 +77,16 @@ class Block(BaseBlock, Generic[E]):
 
         return scope.atomically(step)
 
-    def record_many(self, scope: Scope, items: Iterable[str | Mapping[str, Any]]) -> Sequence[E]:
+    def record_many(self, scope: Scope, items: Iterable[str | Mapping[str, Any]]) -> Results[E]:
         """Record all of `items` or none. Each is a string, or a mapping of `record`'s arguments."""
         shelf = self.shelf(scope)
         with scope.transaction():
             if type(self).record is not Block.record:
-                return each_item(items, lambda content, fields: self.record(scope, content, **fields))
+                return Results(each_item(items, lambda content, fields: self.record(scope, content, **fields)))
             drafts = each_item(items, lambda content, fields: self._new(scope, content, fields))
             if len(drafts) > _BULK:
                 scope.current_transaction().note_if_absent(shelf.partition)
-            return self._record(scope, drafts, shelf.add)
+            return Results(self._record(scope, drafts, shelf.add))
 
     def recall(
         self,
@@ -99,7 +100,7 @@ class Block(BaseBlock, Generic[E]):
         until: When | None = None,
         now: When | None = None,
         min_score: float | None = None,
-    ) -> Sequence[Hit[E]]:
+    ) -> Results[Hit[E]]:
         """The best matches among the entries that pass the filters. With no match, the most recent, at score 0.
 
         `now` is what "yesterday" in the query counts from, in its own time zone.
@@ -119,7 +120,7 @@ class Block(BaseBlock, Generic[E]):
         if least is not None:
             hits = [hit for hit in hits if hit.score >= least]
         self.report(scope, "recall", (hit.entry.id for hit in hits), started)
-        return hits
+        return Results(hits)
 
     def get(self, scope: Scope, id: str) -> E:
         started = time.perf_counter()
@@ -136,13 +137,13 @@ class Block(BaseBlock, Generic[E]):
             raise NotFound(f"{self!r} has no entry {id!r} in this namespace")
         return entry
 
-    def list(self, scope: Scope, *, limit: int | None = None, offset: int = 0) -> Sequence[E]:
+    def list(self, scope: Scope, *, limit: int | None = None, offset: int = 0) -> Results[E]:
         """Entries, newest first."""
         started = time.perf_counter()
         limit = None if limit is None else check_count(limit, "limit")
         entries = self.shelf(scope).newest(limit, check_count(offset, "offset"))
         self.report(scope, "list", (entry.id for entry in entries), started)
-        return entries
+        return Results(entries)
 
     def count(self, scope: Scope) -> int:
         started = time.perf_counter()
@@ -200,6 +201,17 @@ class Block(BaseBlock, Generic[E]):
         fresh = [entry.id for entry in entries if not self._expired(entry, now)]
         kept = set(fresh[: self.max_entries])
         return [entry for entry in entries if entry.id not in kept]
+
+    def count_overdue(self, scope: Scope) -> int:
+        is_usual = type(self).overdue is Block.overdue and type(self)._evictable is Block._evictable
+        return self._count_overdue(scope) if is_usual else len(self.overdue(scope))
+
+    def _count_overdue(self, scope: Scope) -> int:
+        shelf = self.shelf(scope)
+        count = fresh = shelf.count()
+        if self.retention is not None:
+            fresh = shelf.count_since(to_micros(scope.now()) - to_duration(self.retention, "retention") // MICROSECOND)
+        return max(count - (fresh if self.max_entries is None else min(fresh, self.max_entries)), 0)
 
     def _evictable(self, scope: Scope) -> Sequence[E]:
         return self.shelf(scope).newest()
@@ -260,11 +272,14 @@ class Block(BaseBlock, Generic[E]):
 
 def each_item(items: Iterable[str | Mapping[str, Any]], action: Callable[[Any, dict[str, Any]], T]) -> list[T]:
     """`action(content, other fields)` for each item, less those that the policy declines."""
+    if hasattr(items, "columns") and hasattr(items, "to_dict"):  # iterating a DataFrame would give its column names
+        items = items.to_dict("records")
     if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
         raise InvalidInput(f"expected a list of items, not {type(items).__name__}")
     results = []
     for position, item in enumerate(items):
-        fields = dict(item) if isinstance(item, dict | Mapping) else {"content": item}
+        given = item if isinstance(item, dict | Mapping) else {"content": item}
+        fields = {name: value for name, value in given.items() if type(value) is str or not is_missing(value)}
         try:
             if "scope" in fields or "self" in fields or not all(map(str.__instancecheck__, fields)):
                 raise InvalidInput("its keys must be record's arguments; put your own fields in metadata")

@@ -10,6 +10,7 @@ from crux_memory.blocks.block import Block
 from crux_memory.entries import EntryFields
 from crux_memory.messages import Message, ToolCall
 from crux_memory.providers import Provider, write_messages
+from crux_memory.results import Results
 from crux_memory.tools import Tool
 from crux_memory.turns import Turn
 from crux_memory.twins import twin
@@ -46,10 +47,10 @@ class RecentMessages(Block[Message]):
         names = ("content", "id", "at", "role", "name", "calls", "answers", "failed")
         self.record_many(scope, ({name: getattr(message, name) for name in names} for message in turn))
 
-    def list(self, scope: Scope, *, limit: int | None = None, offset: int = 0) -> Sequence[Message]:
+    def list(self, scope: Scope, *, limit: int | None = None, offset: int = 0) -> Results[Message]:
         """This thread's messages, newest first."""
         limit = None if limit is None else check_count(limit, "limit")
-        return self.shelf(scope).find(f"thread {scope.thread or ''}", limit, check_count(offset, "offset"))
+        return Results(self.shelf(scope).find(f"thread {scope.thread or ''}", limit, check_count(offset, "offset")))
 
     def count(self, scope: Scope) -> int:
         return len(self.list(scope))

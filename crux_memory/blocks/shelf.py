@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Generic
 import attrs
 
 from crux_memory.entries import E, Hit
-from crux_memory.recall import upkeep
+from crux_memory.recall import cache, upkeep
 from crux_memory.recall.analysis import analyse
 from crux_memory.recall.search import search
 from crux_memory.recall.selection import Selection
@@ -50,6 +50,11 @@ class Shelf(Generic[E]):
 
     def count(self) -> int:
         return self._transaction.count(self.partition)
+
+    def count_since(self, micros: int) -> int:
+        """How many entries were written at or after a time."""
+        with cache.current_index(self._transaction, self.partition, self.entry_type) as index:
+            return int((index.alive & (index.fields.created() >= micros)).sum())
 
     def search(self, query: str, selection: Selection, limit: int, now: datetime) -> list[Hit[E]]:
         return search(

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import attrs
 import click
 
 from crux_memory import catalog, overview
 from crux_memory.cli.command import Session, command, confirm, main, yes_option
 from crux_memory.cli.output import escaped_json, inert, progress_bar
+from crux_memory.composer import Memory
 from crux_memory.errors import InvalidInput, NotFound
 from crux_memory.moving import import_store
 from crux_memory.stores import SQLiteStore
@@ -27,7 +29,7 @@ def namespaces(session: Session) -> None:
     rows = [
         {"memory": id, "namespace": name, "entries": sum(counts.values())}
         for id in ([chosen] if chosen else catalog.memories(store))
-        for name, counts in overview.sizes(overview.stored_memory(store, id)).items()
+        for name, counts in catalog.sizes(store, id).items()
     ]
     session.output.table(rows, rows, "The store is empty.")
 
@@ -35,10 +37,8 @@ def namespaces(session: Session) -> None:
 @command(main, "stats")
 def stats(session: Session) -> None:
     """Say where the store is, and count each block's entries: in one namespace, or else in all."""
-    memory, sizes = session.memory, overview.sizes(session.memory, session.given_namespace)
-    counts = {block.id: 0 for block in memory.blocks}
-    for block, count in (pair for found in sizes.values() for pair in found.items()):
-        counts[block] = counts.get(block, 0) + count
+    memory, sizes = session.memory, catalog.sizes(session.memory.store, session.memory.id, session.given_namespace)
+    counts = {block.id: 0 for block in memory.blocks} | catalog.totals(memory.store, memory.id, session.given_namespace)
     about = {"store": str(getattr(memory.store, "path", memory.store)), "memory": memory.id, "namespaces": len(sizes)}
     session.output.fields(about | {"blocks": counts}, about | {f"block {id}": count for id, count in counts.items()})
 
@@ -47,7 +47,7 @@ def stats(session: Session) -> None:
 @yes_option
 def forget(session: Session, yes: bool) -> None:
     """Erase a whole namespace, and scrub it from the store's files."""
-    scope, sizes = session.scope, overview.sizes(session.memory, session.scope.namespace)
+    scope, sizes = session.scope, catalog.sizes(session.memory.store, session.memory.id, session.scope.namespace)
     if not sizes:
         scope.store.compact()  # an earlier forget may have been cut short while it scrubbed
         raise NotFound(f"the namespace {scope.namespace!r} was not found in the memory {scope.memory_id!r}")
@@ -67,17 +67,12 @@ def sweep(session: Session, yes: bool, dry_run: bool) -> None:
     memory, custom = session.memory, overview.custom_blocks(session.memory)
     if custom:
         click.echo(inert(f"Leaving {', '.join(custom)}: a custom block is swept only with --app."), err=True)
-    blocks = [block for block in memory.blocks if block.id not in custom]
-    scopes = [session.scope] if session.given_namespace else memory.scopes()
+    setup = attrs.evolve(memory.setup, blocks=[block for block in memory.blocks if block.id not in custom])
 
-    def run(dry_run: bool) -> dict[str, int]:
-        counts = {block.id: 0 for block in blocks}
+    def run(dry_run: bool) -> Mapping[str, int]:
         with progress_bar("Checking" if dry_run else "Sweeping") as progress:
-            for done, scope in enumerate(scopes, 1):
-                for block in (block for block in scope.own_blocks() if block in blocks):
-                    counts[block.id] += block.sweep(scope, dry_run=dry_run)
-                progress(done / len(scopes))
-        return counts
+            sweeper = Memory(memory.id, memory.store, memory.namespace, setup)
+            return sweeper.sweep(dry_run=dry_run, namespace=session.given_namespace, progress=progress)
 
     due = run(dry_run=True)
     if dry_run:
@@ -118,7 +113,7 @@ def import_(session: Session, file: Path, everything: bool, **options: Any) -> N
 @click.option("--all", "everything", is_flag=True, help="The whole store, not one namespace.")
 def export(session: Session, file: str | None, everything: bool) -> None:
     """Write a namespace as JSON Lines, to a new FILE or to standard output."""
-    if not everything and not overview.sizes(session.memory, session.scope.namespace):
+    if not everything and not catalog.sizes(session.memory.store, session.memory.id, session.scope.namespace):
         raise NotFound(f"the namespace {session.scope.namespace!r} was not found; give a --namespace, or --all")
     lines = export_store(session.memory.store, file) if everything else session.scope.export(file)
     sys.stdout.buffer.writelines(escaped_json(line).encode() for line in lines)

@@ -12,8 +12,7 @@ from crux_memory.blocks import BaseBlock, Block, Episodes, Facts, RecentMessages
 from crux_memory.cli.command import Session, block_option, command, main, tags_option
 from crux_memory.cli.output import one_line
 from crux_memory.entries import Entry
-from crux_memory.errors import NotFound
-from crux_memory.values import check_name
+from crux_memory.overview import find
 from crux_memory.views import plain
 
 
@@ -120,36 +119,24 @@ def list_(session: Session, block: str | None, limit: int | None, offset: int) -
     )
 
 
-def _find(session: Session, id: str) -> tuple[str, Entry]:
-    for block in session.blocks(Block):
-        try:
-            return block.id, block.get(session.scope, id)
-        except NotFound:
-            continue
-    for partition in session.scope.partitions():  # a lesson, a proposal, or an entry of a block no longer configured
-        if entry := BaseBlock(partition.block).shelf_of(session.scope, partition.kind, Entry).get(check_name(id, "id")):
-            return partition.block, entry
-    raise NotFound(f"the entry {id!r} was not found in {session.scope.namespace!r}")
-
-
 @command(main, "show")
 @click.argument("id")
 def show(session: Session, id: str) -> None:
     """Print one entry in full."""
-    block, entry = _find(session, id)
+    block, entry = find(session.scope, id)
     fields = {
         name: value
         for name, value in msgspec.structs.asdict(entry).items()
         if name not in ("steps", "decisions", "journey")
     }
-    session.output.fields(plain(entry) | {"block": block}, {"block": block, **fields})
+    session.output.fields(plain(entry) | {"block": block.id}, {"block": block.id, **fields})
 
 
 @command(main, "delete")
 @click.argument("id")
 def delete(session: Session, id: str) -> None:
     """Delete an entry from every block, with what was derived from it."""
-    (_, entry), removed = _find(session, id), set[str]()
+    (_, entry), removed = find(session.scope, id), set[str]()
     session.memory.subscribe(lambda event: removed.update(event.ids if event.op == "delete" else ()))
     session.scope.delete(id)
     derived = sorted(removed - {id})

@@ -1,5 +1,7 @@
 """Commands that keep running."""
 
+import contextlib
+
 import attrs
 import click
 
@@ -22,3 +24,15 @@ def mcp(session: Session, auto_approve: bool) -> None:
         ]
         scope.setup = attrs.evolve(scope.setup, blocks=blocks)
     serve(scope)
+
+
+@command(main, "inspect", any_memory=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: any free one]")
+def inspect(session: Session, port: int) -> None:
+    """Browse the store, try queries and review proposals, in a browser on this machine."""
+    for module in ("starlette", "uvicorn"):
+        require(module, "inspector")
+    from crux_memory.inspector import serve
+
+    with contextlib.suppress(KeyboardInterrupt):
+        serve(session.memory, port, lambda url: session.output.text({"url": url}, f"Open {url} (Ctrl-C stops)"))

@@ -80,11 +80,12 @@ class Candidates:
             self.vectors.trust_as_far_as(self.words.by_entry)
 
     def _likely(self, allowed: Mask) -> Ints:
-        """All that a narrow filter allows, or else the best matches by words and the turns beside them."""
+        """All that a narrow filter allows, or else the best matches by words, with their neighbours and openers."""
         if np.count_nonzero(allowed) <= _NARROW:
             return allowed.nonzero()[0]
         rows = highest(self.index, allowed & (self.words.by_entry > 0), self.words.by_entry, SEEDS)
-        return np.unique(self.index.conversation.around(rows, 2))
+        conversation = self.index.conversation
+        return np.union1d(conversation.around(rows, 2), conversation.sitting[rows])
 
     def _seeds(self, allowed: Mask, count: int) -> Ints:
         index, question, words = self.index, self.question, self.words.by_entry

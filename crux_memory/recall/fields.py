@@ -1,14 +1,16 @@
 """Metadata and tags as columns, built when a filter first asks for them."""
 
 from collections.abc import Callable, Hashable, Sequence
+from datetime import datetime
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from crux_memory.filters import Mask, Test, comparable
-from crux_memory.recall.table import Table
+from crux_memory.recall.table import Ints, Table
 from crux_memory.stores import codec
+from crux_memory.times import to_micros
 
 _COLUMNS_KEPT = 16
 
@@ -16,6 +18,10 @@ _COLUMNS_KEPT = 16
 class _Fields(msgspec.Struct, gc=False):
     metadata: dict[str, Any] = {}
     tags: frozenset[str] = frozenset()
+
+
+class _Written(msgspec.Struct, gc=False):
+    created_at: datetime
 
 
 class _Column:
@@ -29,11 +35,21 @@ class _Column:
 class Fields:
     def __init__(self, bodies: Sequence[bytes]) -> None:
         self._bodies = bodies
+        self._created = Table(np.empty(0, np.int64))
         self._columns: dict[str | None, _Column] = {}  # the least recently used first
 
     @property
     def nbytes(self) -> int:
-        return sum(column.codes.nbytes + 150 * len(column.values) for column in self._columns.values())
+        return self._created.nbytes + sum(
+            column.codes.nbytes + 150 * len(column.values) for column in self._columns.values()
+        )
+
+    def created(self) -> Ints:
+        bodies = self._bodies[len(self._created.rows) :]
+        self._created.extend(len(bodies))[:] = [
+            to_micros(codec.decode(body, _Written).entry.created_at) if body else 0 for body in bodies
+        ]
+        return self._created.rows
 
     def metadata(self, key: str, test: Test) -> Mask:
         return self._mask(key, lambda fields: comparable(fields.metadata.get(key)), test)

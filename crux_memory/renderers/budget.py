@@ -2,8 +2,10 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+import attrs
 
 from crux_memory.blocks import BaseBlock
 from crux_memory.blocks.base import Offer
@@ -44,9 +46,11 @@ class Draft:
         self.text = ""
         self._shown: set[tuple[str, str]] = set()
         self._known = known
+        self._texts: list[str] = []
+        self._reasons: dict[str, Mapping[str, float]] = {}
 
     def prompt(self) -> Prompt:
-        return Prompt(self.text, self.sections, self.budget, self.meter)
+        return Prompt(self.text, self.sections, self.budget, self.meter, self._texts)
 
     def add(self, block: BaseBlock, offered: Iterable[Offer]) -> None:
         """Show up to `block.limit` of the entries offered, preferring the earlier ones."""
@@ -61,7 +65,13 @@ class Draft:
         self.text = filling.text
         self._shown.update((entry.id, entry.content) for offer in filling.kept for entry in offer.whole)
         if filling.kept or dropped:
-            self.sections.append(filling.section(filling.kept, dropped))
+            section = filling.section(filling.kept, dropped)
+            reasons = {
+                entry.id: found for entry in (*section.entries, *dropped) if (found := self._reasons.get(entry.id))
+            }
+            self.sections.append(attrs.evolve(section, reasons=reasons))
+            self._texts.append(self.text)
+        self._reasons.clear()
 
     def _unseen(self, offered: Iterable[Offer]) -> Iterator[_Offer]:
         seen = set(self._shown)
@@ -72,7 +82,9 @@ class Draft:
                 seen.update(keys)
                 if not isinstance(item, Hit):
                     yield _Offer(entries, entries)
-                elif item.passage_number is None:
+                    continue
+                self._reasons[item.entry.id] = item.reasons
+                if item.passage_number is None:
                     yield _Offer(entries, entries, None, item.written)
                 else:
                     yield _Offer(entries, (excerpts.passage(item),), item, item.written)

@@ -1,10 +1,12 @@
 """What rendering returns."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 
 import attrs
 
+from crux_memory import display
 from crux_memory.entries import Entry
 from crux_memory.renderers.tokens import Meter
 
@@ -18,14 +20,24 @@ class Section:
     entries: Sequence[Entry]
     dropped: Sequence[Entry] = ()
     dated: bool = False
+    #: For each entry that recall chose, by its id, what its score was made of.
+    reasons: Mapping[str, Mapping[str, float]] = attrs.field(factory=dict, repr=False)
 
 
-@attrs.frozen(slots=False)
+@attrs.frozen(slots=False, repr=False)
 class Prompt:
     text: str
-    sections: Sequence[Section] = attrs.field(repr=False)
+    sections: Sequence[Section]
     budget: int
-    _meter: Meter = attrs.field(repr=False, eq=False)
+    _meter: Meter = attrs.field(eq=False)
+    _texts: Sequence[str] = attrs.field(eq=False)  # the text as it stood after each section
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{section.block}: {len(section.entries)}" for section in self.sections)
+        return f"<Prompt of {len(self.text):,} characters ({shown or 'empty'})>"
+
+    def _repr_html_(self) -> str:
+        return display.cell("prompt", self)
 
     def __str__(self) -> str:
         return self.text
@@ -34,6 +46,11 @@ class Prompt:
     def tokens(self) -> int:
         """The size of `text`, markup included. Counted on first use, since a vocabulary is slow to load."""
         return self._meter.count(self.text)
+
+    @property
+    def section_tokens(self) -> Sequence[int]:
+        """What each section adds to `tokens`."""
+        return [after - before for before, after in itertools.pairwise([0, *map(self._meter.count, self._texts)])]
 
     @property
     def tokenizer(self) -> str:

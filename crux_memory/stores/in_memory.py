@@ -43,6 +43,9 @@ class InMemoryStore(Store):
         self._versions = itertools.count(1)
         self._lock = threading.RLock()
 
+    def __repr__(self) -> str:
+        return "InMemoryStore()"
+
     def _log(self, partition: Partition) -> _Log:
         return self._namespaces.get(partition[:2], {}).get(partition) or _Log(0)
 

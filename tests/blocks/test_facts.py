@@ -121,7 +121,7 @@ def test_a_retried_repeat_changes_nothing(ann):
         known.record(ann, "Paris", subject="city", id="2")
     for id in "13":
         known.evict(ann, id)
-    assert not any(summary.size for summary in ann.store.partitions("app", "ann").values())
+    assert [at.kind for at, summary in ann.store.partitions("app", "ann").items() if summary.size] == ["removals"]
 
 
 def test_the_spans_in_a_history_do_not_overlap(ann):

@@ -26,8 +26,9 @@ from crux_memory.blocks.tasks.model import (
     check_outcome,
 )
 from crux_memory.blocks.tasks.tracking import Tracked
-from crux_memory.entries import Entry, EntryFields, new_entry
+from crux_memory.entries import Entry, EntryFields, Hit, new_entry
 from crux_memory.errors import InvalidInput
+from crux_memory.results import Results
 from crux_memory.times import Duration, When, to_duration, to_utc
 from crux_memory.turns import Turn
 from crux_memory.twins import twin
@@ -173,7 +174,7 @@ class TaskEpisodes(Block):
         tags: Iterable[str] | None = None,
         since: When | None = None,
         until: When | None = None,
-    ) -> Sequence[Task]:
+    ) -> Results[Task]:
         """Whole tasks that pass every filter given, newest first. `since` and `until` bound the start."""
         started, book, offset = time.perf_counter(), self._book(scope), check_count(offset, "offset")
         wanted = [
@@ -190,7 +191,7 @@ class TaskEpisodes(Block):
             and task.at <= (last or task.at)
         )
         page = itertools.islice(tasks, offset, None if limit is None else offset + check_count(limit, "limit"))
-        found = [book.whole(task) for task in page]
+        found = Results(map(book.whole, page))
         self.report(scope, "list", (task.id for task in found), started)
         return found
 
@@ -284,8 +285,9 @@ class TaskEpisodes(Block):
             if (hit.score or not query or self.render == "recent") and (id := hit.entry.sources[0]) not in seen:
                 seen.add(id)
                 found = book.lessons().find(id)[::-1]
-                yield from [lesson for lesson in found if lesson.kind == "pattern"] or found[:1]
-                yield from (lesson for lesson in found if lesson.kind == "insight")
+                main = [lesson for lesson in found if lesson.kind == "pattern"] or found[:1]
+                for lesson in [*main, *(lesson for lesson in found if lesson.kind == "insight")]:
+                    yield Hit(lesson, hit.score, hit.reasons)
 
     astart = twin(start)
     aactive = twin(active)

@@ -94,7 +94,8 @@ class TaskBook:
                     self.save(self.whole(task))
                     self._block.report(self._scope, "time_out", [task.id])
 
-        if ids := {task.id for task in settled if task.timed_out}.intersection(were_open):
+        ids = {task.id for task in settled if task.timed_out}.intersection(were_open)
+        if ids and not self._scope.setup.is_onlooker:
             self._scope.atomically(step)
 
     def active(self) -> Task | None:

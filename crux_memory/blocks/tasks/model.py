@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self, TypedDict, get_args
 
-from crux_memory import limits
+from crux_memory import display, limits
 from crux_memory.blocks.tasks import emotions
 from crux_memory.blocks.tasks.emotions import Attempt, Emotion, Transition
 from crux_memory.entries import Entry
@@ -154,6 +154,9 @@ class Task(Entry, frozen=True, kw_only=True):
     @property
     def success_pattern(self) -> str | None:
         return " → ".join(step.action for step in self.working_steps) or None if self.outcome == "success" else None
+
+    def _repr_html_(self) -> str:
+        return display.cell("task", self)
 
     def with_steps(self, steps: Sequence[Step]) -> Self:
         """With its steps, and with all that follows from them."""

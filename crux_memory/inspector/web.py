@@ -1,0 +1,99 @@
+"""HTTP: who may ask, and how a page's values become a response."""
+
+import functools
+import secrets
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from crux_memory import display, limits
+from crux_memory.composer import Memory
+from crux_memory.errors import CruxError, InvalidInput, NotFound
+from crux_memory.inspector import pages
+from crux_memory.twins import in_thread
+
+_FORM_BYTES = 4 * limits.CONTENT_BYTES  # percent-encoding triples a text's size
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none';"
+        " base-uri 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def _same(given: str | None, secret: str) -> bool:
+    return secrets.compare_digest((given or "").encode(), secret.encode())
+
+
+class _Site:
+    """The token travels in each URL and not in a cookie, which every other local port would be sent too."""
+
+    def __init__(self, memory: Memory, token: str, port: int) -> None:
+        self._memory, self._token, self._form_token = memory, token, secrets.token_urlsafe(24)
+        self._hosts = (f"127.0.0.1:{port}", f"localhost:{port}")
+
+    def _url(self, here: Mapping[str, str], page: str, **params: object) -> str:
+        """A link that stays within the memory and namespace of `here`, unless `params` name others."""
+        kept = {name: here[name] for name in ("memory", "namespace") if page != "home" and name in here}
+        query = {name: value for name, value in (kept | params).items() if value not in (None, "")}
+        return f"/{page if page != 'home' else ''}?{urlencode({**query, 'token': self._token})}"
+
+    async def respond(self, request: Request) -> Response:
+        if request.headers.get("host") not in self._hosts:
+            return PlainTextResponse("The inspector answers only to 127.0.0.1 and localhost.", 403, _HEADERS)
+        if not _same(request.query_params.get("token"), self._token):
+            return PlainTextResponse(
+                "Open the URL that `crux-memory inspect` printed: it has the token.", 403, _HEADERS
+            )
+        params, page = dict(request.query_params), request.path_params.get("page", "home")
+        try:
+            if request.method == "POST":
+                return await self._review(request, params)
+            if page not in pages.PAGES:
+                raise NotFound("there is no such page")
+            return await in_thread(
+                lambda: self._page(page, params, pages.PAGES[page](pages.Visit(self._memory, params)))
+            )
+        except CruxError as error:
+            status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, InvalidInput) else 500
+            return self._page("error", params, {"error": str(error)}, status)
+
+    async def _review(self, request: Request, params: Mapping[str, str]) -> Response:
+        if not 0 < int(request.headers.get("content-length", 0)) <= _FORM_BYTES:
+            raise InvalidInput("the form is empty, or its text is past the limit of 1 MB")
+        form, own = (
+            dict(parse_qsl((await request.body()).decode(errors="replace"))),
+            f"http://{request.headers['host']}",
+        )
+        if request.headers.get("origin", own) != own or not _same(form.get("form_token"), self._form_token):
+            return PlainTextResponse("This form did not come from the inspector; reload the page.", 403, _HEADERS)
+        await in_thread(lambda: pages.review(pages.Visit(self._memory, params), form))
+        return RedirectResponse(self._url(params, "proposals", done=form["action"]), 303, _HEADERS)
+
+    def _page(self, page: str, params: Mapping[str, str], values: Mapping[str, Any], status: int = 200) -> Response:
+        link = functools.partial(self._url, params, "entry", block=params.get("block"))
+        shared = {
+            "link": link,
+            "page": page,
+            "params": params,
+            "url": functools.partial(self._url, params),
+            "form_token": self._form_token,
+        }
+        return HTMLResponse(
+            display.environment().get_template(f"{page}.html").render(**shared, **values), status, _HEADERS
+        )
+
+
+def make_app(memory: Memory, token: str, port: int) -> Starlette:
+    respond = _Site(memory, token, port).respond
+    return Starlette(
+        routes=[Route("/", respond), Route("/proposals", respond, methods=["POST"]), Route("/{page}", respond)]
+    )
