@@ -75,7 +75,7 @@ class Memory:
 
         It commits in batches, so if it raises, the evictions made until then stand.
         """
-        scopes = self.scopes() if namespace is None else [Scope(self.store, self.id, namespace, setup=self.setup)]
+        scopes = self._chosen(namespace)
         counts = self._in_each(scopes, lambda block, scope: block.sweep(scope, dry_run=dry_run), progress)
         if counts and not dry_run:
             now = to_utc(self.setup.clock(), "the clock's result")
@@ -84,14 +84,20 @@ class Memory:
             )
         return counts
 
-    def reindex(self) -> Mapping[str, int]:
+    def reindex(
+        self, *, namespace: str | None = None, progress: Callable[[float], object] = float
+    ) -> Mapping[str, int]:
         """Embed everything again, as a change of model needs. Returns the count for each block.
 
         It commits in batches. If it raises, call it again.
         """
+        scopes = self._chosen(namespace)
         return self._in_each(
-            self.scopes(), lambda block, scope: block.shelf(scope).reindex() if isinstance(block, Block) else 0, float
+            scopes, lambda block, scope: block.shelf(scope).reindex() if isinstance(block, Block) else 0, progress
         )
+
+    def _chosen(self, namespace: str | None) -> Sequence[Scope]:
+        return self.scopes() if namespace is None else [Scope(self.store, self.id, namespace, setup=self.setup)]
 
     def _in_each(
         self, scopes: Sequence[Scope], action: Callable[[BaseBlock, Scope], int], progress: Callable[[float], object]

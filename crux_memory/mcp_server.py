@@ -22,7 +22,8 @@ from crux_memory.values import whole_characters
 def _tools(scope: Scope) -> Tools:
     def get_context(query: str = "", budget: Annotated[int, msgspec.Meta(ge=0, le=100_000)] | None = None) -> str:
         """Everything remembered that bears on a query, as text within a budget of tokens. Call it before a task."""
-        return scope.render(query, budget=budget).text or "Nothing is remembered yet."
+        prompt = scope.render(query, budget=budget)
+        return prompt.text or ("Nothing fits in that budget." if prompt.sections else "Nothing is remembered yet.")
 
     blocks = [block for block in scope.setup.blocks if isinstance(block, TaskEpisodes) and block.namespace is None]
     return Tools([Tool("get_context", get_context), *scope.tools(), *(task_tools(blocks[0], scope) if blocks else ())])

@@ -1,5 +1,6 @@
 """What may be stored, and in what form."""
 
+import contextlib
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -24,6 +25,7 @@ _KEYS = frozenset(
         "replaces",
         "block",
         "parent",
+        "key",
         "task",
         "call",
         "kind",
@@ -83,15 +85,15 @@ class Policy:
         return value
 
     def _redacted_call(self, call: ToolCall) -> ToolCall:
-        """With its arguments still JSON, if they were."""
-        try:
-            given = msgspec.json.decode(call.arguments)
-            arguments = (
-                call.arguments if (kept := self.redacted(given)) == given else msgspec.json.encode(kept).decode()
-            )
-        except (msgspec.DecodeError, RecursionError):
-            arguments = call.arguments
-        return ToolCall(call.id, call.name, self.redacted(arguments))
+        return ToolCall(call.id, call.name, self.redacted_json(call.arguments))
+
+    def redacted_json(self, text: str) -> str:
+        """Redacted text that is still JSON, if it was."""
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            given = msgspec.json.decode(text)
+            return text if (kept := self.redacted(given)) == given else msgspec.json.encode(kept).decode()
+        redacted: str = self.redacted(text)
+        return redacted
 
     def judge(self, entry: Entry) -> None:
         """Raise unless a redacted entry may be stored."""

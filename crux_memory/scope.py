@@ -30,6 +30,8 @@ from crux_memory.values import check_count, check_function, check_name, check_te
 
 R = TypeVar("R")
 
+#: A kind of shelf that `clear_thread` empties though no block is configured for it, as for a framework's session.
+PER_THREAD = "per thread"
 _SHORTEST_PASTED = 16  # a shorter prompt may be something that the user would say anyway
 
 
@@ -190,9 +192,17 @@ class Scope(Ledger):
 
     def clear_thread(self) -> None:
         """Clear what belongs to this thread alone, such as its working state. Episodes and facts stay."""
-        with self.transaction():
+
+        def step() -> None:
             for block in self.own_blocks():
                 block.clear_thread(self)
+            for partition in self.partitions():
+                if partition.kind == PER_THREAD:
+                    shelf = BaseBlock(partition.block).shelf_of(self, PER_THREAD, Entry)
+                    for entry in shelf.find(f"thread {self.thread or ''}"):
+                        shelf.remove(entry.id)
+
+        self.atomically(step)
 
     def forget(self, *, scrub: bool = True) -> int:
         """Erase the whole namespace, and return how many entries it had.

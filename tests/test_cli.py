@@ -109,9 +109,11 @@ def test_several_memories_need_a_choice(run, path, tmp_path):
         (["recall", "--bogus"], "bogus"),
         (["show", "a\x1b"], "control"),
         (["reindex"], "--app"),
+        (["sweep", "--namespace", "typo"], "typo"),
+        (["import", __file__, "--all", "--user", "ann"], "--all"),
         (["bogus"], "bogus"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_failure_is_one_line(run, args, cause):
     run("record", "something")
@@ -155,13 +157,14 @@ def test_an_app_brings_its_code(tmp_path):
     (tmp_path / "my_app.py").write_text(
         "from crux_memory import *\n"
         "print('starting')\n"
-        "log = episodes(embed=lambda texts: [[1.0]] * len(texts))\n"
-        "app = memory('app', store='m.db', namespace='{user}', blocks=[log], policy=Policy(redact=str.upper))\n"
+        "log = episodes(embed=lambda texts: print('embedding') or [[1.0]] * len(texts))\n"
+        "app = memory('app', store='m.db', namespace='me', blocks=[log], policy=Policy(redact=str.upper))\n"
     )
     assert (
         json.loads(shell("record", "quiet", "--app", "my_app:app", "--json", cwd=tmp_path).stdout)["content"] == "QUIET"
     )
     assert shell("reindex", "--app", "my_app:app", cwd=tmp_path).stdout == "Embedded 1 from episodes.\n"
+    assert episodes().count(Scope(tmp_path / "m.db", "app", "me")) == 1
     assert "policy" in shell("record", "quiet", "--store", "m.db", cwd=tmp_path).stderr
 
 

@@ -123,9 +123,13 @@ def test_a_grown_file_adds_its_new_turns_and_a_second_yes(ann, save):
         (json.dumps({"messages": [user("x"), {"content": "y"}]}), "message 2.*role"),
         (json.dumps({"messages": "x"}), "array"),
         (json.dumps(user("x" * 2_000_000)), "1 MB"),
+        ('{"type": "human", "data": {"content": "x"}}', "no content"),
+        ('{"conversations": [{"from": "human", "txt": "x"}]}', "no content"),
+        ('{"role": "user", "content": {"parts": ["x"]}}', "no content"),
+        (json.dumps(user("x", at=10**400)), "date"),
         ("[" * 100_000, "recursion"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_bad_record_is_named_and_nothing_is_written(ann, save, monkeypatch, bad, cause):
     monkeypatch.setattr(importing, "_BATCH_BYTES", 1)
@@ -163,3 +167,22 @@ def test_no_model_is_called_unless_asked_and_the_policy_comes_first(compose, sav
         seen == ["user: [card number]"]
         and len(app.scope(user="ben").proposals.list()) == other.count(app.scope(user="ann")) == 1
     )
+
+
+def test_a_user_named_around_conversations_counts(ann, save):
+    file = save([{"user_id": name, "conversations": [{"messages": [user(f"I am {name}")]}]} for name in ("ann", "bob")])
+    with pytest.raises(InvalidInput, match="must not be mixed"):
+        ann.import_file(file)
+    assert ann.import_file(file, user="bob").added == 1 and turns(ann) == [("user", "I am bob")]
+
+
+def test_conversations_that_open_alike_stay_apart_and_are_not_doubled(ann, save):
+    one, two = ({"messages": [user("Hi"), user(text)]} for text in ("one", "two"))
+    assert [ann.import_file(save(lines)).added for lines in ([one], [two, one])] == [2, 2]
+    assert len({entry.thread for entry in log.list(ann) if entry.content != "Hi"}) == 2
+
+
+def test_a_memory_that_mem0_edited_replaces_its_earlier_text(ann, save):
+    for city, updated in (("Paris", None), ("Rome", "2026-02-01"), ("Oslo", "2026-03-01"), ("Paris", None)):
+        ann.import_file(save([{"id": "m", "memory": city, "created_at": "2026-01-01", "updated_at": updated}]))
+    assert [fact.content for fact in known.list(ann)] == ["Oslo"]

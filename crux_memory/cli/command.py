@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 import click
 import platformdirs
 
-from crux_memory import catalog
+from crux_memory import catalog, namespaces
 from crux_memory.blocks import BaseBlock
 from crux_memory.cli.output import Output, one_line
 from crux_memory.composer import Memory
@@ -41,6 +40,10 @@ def _in_one_line() -> Iterator[None]:
         raise _BadUsage(one_line(f"{error.format_message()} See --help.")) from None
     except CruxError as error:
         raise click.ClickException(one_line(str(error))) from None
+    except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+        raise
+    except Exception as error:  # from an app's own code, or a full disk
+        raise click.ClickException(one_line(f"{type(error).__name__}: {error}")) from None
 
 
 class _Main(click.Group):
@@ -64,9 +67,10 @@ class Session:
 
     def __init__(self, memory: Memory, namespace: str | None, thread: str | None, output: Output) -> None:
         self.memory, self.given_namespace, self.output = memory, namespace, output
-        self.scope = Scope(
-            memory.store, memory.id, DEFAULT if namespace is None else namespace, thread, setup=memory.setup
-        )
+        if namespace is None:
+            is_fixed = namespaces.fields(memory.namespace) == frozenset()
+            namespace = namespaces.resolve(memory.namespace, {}) if is_fixed else DEFAULT
+        self.scope = Scope(memory.store, memory.id, namespace, thread, setup=memory.setup)
 
     def blocks(self, kind: type[B], id: str | None = None) -> list[B]:
         """The block with this id; or else all of this kind, less the shared ones."""
@@ -75,7 +79,7 @@ class Session:
         if found := [block for block in self.memory.blocks if block.id == id and isinstance(block, kind)]:
             return found
         options = ", ".join(block.id for block in self.memory.blocks if isinstance(block, kind))
-        raise NotFound(f"the memory {self.memory.id!r} has no such block as {id!r}; it has {options or 'none'}")
+        raise NotFound(f"{id!r} is not a block that this command can use; those are: {options or 'none'}")
 
     def block(self, kind: type[B], id: str | None = None) -> B:
         if found := self.blocks(kind, id):
@@ -115,8 +119,12 @@ def command(
             **options: Any,
         ) -> None:
             with contextlib.ExitStack() as stack:
+                output = Output(as_json, sys.stdout)
+                stack.enter_context(
+                    contextlib.redirect_stdout(sys.stderr)
+                )  # what an app prints is no part of our output
                 opened = _open(stack, store, memory, app, creates, any_memory or options.get("everything", False))
-                run(Session(opened, namespace, thread, Output(as_json)), **options)
+                run(Session(opened, namespace, thread, output), **options)
 
         return wrapper
 
@@ -132,7 +140,7 @@ def _open(
     if loaded and place is None:
         return loaded
     place = str(platformdirs.user_data_path("crux-memory") / "memory.db") if place is None else place
-    if not creates and "://" not in place and not os.access(os.path.expanduser(place), os.F_OK):  # noqa: PTH111
+    if not creates and "://" not in place and not _holds_data(place):
         raise NotFound(f"the store {place} was not found; check the path, or record something first")
     store = stack.enter_context(opened_store(place))
     if loaded:
@@ -145,12 +153,18 @@ def _open(
     return stored_memory(store, id or next(iter(known), DEFAULT))
 
 
+def _holds_data(place: str) -> bool:
+    try:
+        return Path(place).expanduser().stat().st_size > 0
+    except OSError:
+        return False
+
+
 def _load(app: str) -> Memory:
     sys.path.insert(0, str(Path.cwd()))
     try:
-        with contextlib.redirect_stdout(sys.stderr):
-            found = pkgutil.resolve_name(app)
-            found = found() if callable(found) else found
+        found = pkgutil.resolve_name(app)
+        found = found() if callable(found) else found
     except Exception as error:
         raise InvalidInput(f"cannot load {app}: {type(error).__name__}: {error}") from error
     if not isinstance(found, Memory):

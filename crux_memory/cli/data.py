@@ -1,6 +1,5 @@
 """Commands on whole namespaces and stores."""
 
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,15 @@ from crux_memory.transfer.exporting import export_store
 
 def _counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} from {block}" for block, count in counts.items() if count) or "no entries"
+
+
+def _is_typed(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) == click.core.ParameterSource.COMMANDLINE
+
+
+def _require_namespace(session: Session) -> None:
+    if not session.memory.store.partitions(session.memory.id, session.scope.namespace):
+        raise NotFound(f"the namespace {session.scope.namespace!r} was not found; `crux-memory namespaces` lists them")
 
 
 @command(main, "namespaces", any_memory=True)
@@ -47,6 +55,8 @@ def stats(session: Session) -> None:
 @yes_option
 def forget(session: Session, yes: bool) -> None:
     """Erase a whole namespace, and scrub it from the store's files."""
+    if session.scope.thread:
+        raise InvalidInput("forget erases every thread of a namespace; leave out --thread")
     scope, sizes = session.scope, catalog.sizes(session.memory.store, session.memory.id, session.scope.namespace)
     if not sizes:
         scope.store.compact()  # an earlier forget may have been cut short while it scrubbed
@@ -64,6 +74,8 @@ def forget(session: Session, yes: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 def sweep(session: Session, yes: bool, dry_run: bool) -> None:
     """Evict what retention no longer allows: in one namespace, or else in all."""
+    if session.given_namespace:
+        _require_namespace(session)
     memory, custom = session.memory, overview.custom_blocks(session.memory)
     if custom:
         click.echo(inert(f"Leaving {', '.join(custom)}: a custom block is swept only with --app."), err=True)
@@ -86,10 +98,12 @@ def sweep(session: Session, yes: bool, dry_run: bool) -> None:
 
 @command(main, "reindex")
 def reindex(session: Session) -> None:
-    """Embed everything again, after a change of model."""
+    """Embed everything again, after a change of model: in one namespace, or else in all."""
     if not any(block.embed for block in session.memory.blocks):
         raise InvalidInput("no block has an embedder here; give your app's with --app module:name")
-    session.output.text(counts := session.memory.reindex(), f"Embedded {_counts(counts)}.")
+    with progress_bar("Embedding") as progress:
+        counts = session.memory.reindex(namespace=session.given_namespace, progress=progress)
+    session.output.text(counts, f"Embedded {_counts(counts)}.")
 
 
 @command(main, "import", creates=True)
@@ -100,6 +114,10 @@ def reindex(session: Session) -> None:
 @click.option("--all", "everything", is_flag=True, help="Restore one of our exports under its own names.")
 def import_(session: Session, file: Path, everything: bool, **options: Any) -> None:
     """Import FILE: from ChatGPT, Claude, mem0 or crux-memory, or OpenAI or ShareGPT messages."""
+    if everything and (any(options.values()) or _is_typed("namespace")):
+        raise InvalidInput(
+            "--all restores everything under its own names; leave out --namespace, --user, --into and --extract"
+        )
     with progress_bar("Importing") as progress:
         if everything:
             result = import_store(session.memory.store, file, progress=progress)
@@ -113,10 +131,10 @@ def import_(session: Session, file: Path, everything: bool, **options: Any) -> N
 @click.option("--all", "everything", is_flag=True, help="The whole store, not one namespace.")
 def export(session: Session, file: str | None, everything: bool) -> None:
     """Write a namespace as JSON Lines, to a new FILE or to standard output."""
-    if not everything and not catalog.sizes(session.memory.store, session.memory.id, session.scope.namespace):
-        raise NotFound(f"the namespace {session.scope.namespace!r} was not found; give a --namespace, or --all")
+    if not everything:
+        _require_namespace(session)
     lines = export_store(session.memory.store, file) if everything else session.scope.export(file)
-    sys.stdout.buffer.writelines(escaped_json(line).encode() for line in lines)
+    session.output.stream.buffer.writelines(escaped_json(line).encode() for line in lines)
     if file:
         session.output.text({"file": file}, f"Exported to {file}.")
 

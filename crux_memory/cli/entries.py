@@ -1,6 +1,7 @@
 """Commands on entries."""
 
 import json
+import re
 import sys
 from typing import Any
 
@@ -49,11 +50,9 @@ def _row(block: BaseBlock, entry: Entry, text: str) -> dict[str, object]:
 @tags_option
 def record(session: Session, content: str, block: str | None, subject: str | None, **fields: Any) -> None:
     """Keep CONTENT, or standard input if it is -, and print its id. It goes to episodes by default."""
-    text = (
-        sys.stdin.buffer.read(limits.CONTENT_BYTES + 3).decode(errors="replace").rstrip("\r\n")
-        if content == "-"
-        else content
-    )
+    text = content
+    if content == "-":  # enough is read for the limit to refuse it, if it is too long
+        text = re.sub(r"\r?\n\Z", "", sys.stdin.buffer.read(limits.CONTENT_BYTES + 3).decode(errors="replace"))
     kind: type[Block[Any]] = Facts if subject else Block if block else Episodes
     target = min(session.blocks(kind, block), key=lambda one: type(one) is not kind, default=None) or session.block(
         kind
@@ -82,8 +81,14 @@ def recall(session: Session, query: str, block: str | None, explain: bool, **opt
         click.echo("Nothing matches; these are the latest entries.", err=True)
     rows = []
     for one, hit in found:
-        reasons = [f"{name} {part:.2f}" for name, part in sorted(hit.reasons.items(), key=lambda pair: -pair[1])]
-        rows.append({"score": hit.score, "reasons": reasons if explain else None, **_row(one, hit.entry, hit.passage)})
+        reasons = [
+            f"{name}={part:.2f}"
+            for name, part in sorted(hit.reasons.items(), key=lambda pair: -pair[1])
+            if part >= 0.005
+        ]
+        rows.append(
+            {"score": hit.score, **_row(one, hit.entry, hit.passage)} | ({"reasons": reasons} if explain else {})
+        )
     session.output.table(
         [plain(hit) | {"block": one.id} for one, hit in found], rows, f"Nothing found in {session.scope.namespace!r}."
     )
@@ -110,6 +115,8 @@ def list_(session: Session, block: str | None, limit: int | None, offset: int) -
     for one in session.blocks(BaseBlock, block):
         if isinstance(one, WorkingState):
             found += [(one, entry) for entry in one.section(scope, "")]
+        elif isinstance(one, RecentMessages) and block and not scope.thread:
+            found += [(one, entry) for entry in one.shelf(scope).newest(most)]
         elif isinstance(one, Block) and (block or not isinstance(one, RecentMessages)):
             found += [(one, entry) for entry in one.list(scope, limit=most)]
     found = sorted(found, key=lambda pair: pair[1].at, reverse=True)[offset:most]

@@ -3,11 +3,10 @@
 import contextlib
 import json
 import re
-import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -45,14 +44,18 @@ def _shown(value: object) -> str:
 class Output:
     """Each method takes the value for `--json` first, then what to show a person."""
 
-    def __init__(self, as_json: bool) -> None:
-        self.as_json = as_json
+    def __init__(self, as_json: bool, stream: TextIO) -> None:
+        self.as_json, self.stream = as_json, stream
+
+    def line(self, text: str) -> None:
+        with contextlib.redirect_stdout(self.stream):  # for click, which mends a stream set to ASCII
+            click.echo(text)
 
     def text(self, value: Any, text: str) -> None:
         if self.as_json:
-            click.echo(escaped_json(json.dumps(plain(value), ensure_ascii=False)))
+            self.line(escaped_json(json.dumps(plain(value), ensure_ascii=False)))
         else:
-            click.echo(inert(text))
+            self.line(inert(text))
 
     def fields(self, value: Any, fields: Mapping[str, object]) -> None:
         shown = {name: text for name, one in fields.items() if one != {} and (text := _shown(one))}
@@ -65,7 +68,7 @@ class Output:
         if self.as_json:
             self.text(value, "")
         elif cells := [{name: _cell(one) for name, one in row.items()} for row in rows]:
-            _print_table(cells)
+            self.line(_for_terminal(cells, self.stream) if self.stream.isatty() else _for_pipe(cells))
         else:
             click.echo(inert(empty), err=True)
 
@@ -75,28 +78,30 @@ def _cell(value: object) -> str:
     return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}…"
 
 
-def _print_table(rows: Sequence[Mapping[str, str]]) -> None:
-    names = [name for name in rows[0] if any(row[name] for row in rows)]
-    if not sys.stdout.isatty():  # a line for each row, for grep and cut
-        click.echo("\n".join("\t".join(line) for line in [names, *([row[name] for name in names] for row in rows)]))
-        return
+def _for_pipe(rows: Sequence[Mapping[str, str]]) -> str:
+    return "\n".join("\t".join(line) for line in [rows[0].keys(), *(row.values() for row in rows)])
+
+
+def _for_terminal(rows: Sequence[Mapping[str, str]], stream: TextIO) -> str:
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
-    narrow = shutil.get_terminal_size().columns < 120
-    columns = (
-        Column(name, no_wrap=name in _UNBROKEN and not narrow, overflow="fold")
-        for name in names
-        if not (narrow and name == "id")
+    console = Console(file=stream)
+    # These go under the text, where an id can still be copied whole.
+    below = [name for name in ("reasons", "id" if console.width < 120 else "") if name in rows[0]]
+    names = [name for name in rows[0] if name not in below and any(row[name] for row in rows)]
+    table = Table(
+        *(Column(name, no_wrap=name in _UNBROKEN, overflow="fold") for name in names), box=None, pad_edge=False
     )
-    table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        cells = [Text(row[name]) for name in names if not (narrow and name == "id")]
-        if narrow and "id" in names:  # under the text, where it can still be copied whole
-            cells[-1].append(f"\n{row['id']}", "dim")
+        cells = [Text(row[name]) for name in names]
+        for name in below:
+            cells[-1].append(f"\n{row[name]}", "dim")
         table.add_row(*cells)
-    Console().print(table)
+    with console.capture() as captured:
+        console.print(table)
+    return captured.get().rstrip("\n")
 
 
 @contextlib.contextmanager

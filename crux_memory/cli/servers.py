@@ -23,7 +23,8 @@ def mcp(session: Session, auto_approve: bool) -> None:
             attrs.evolve(block, write="auto") if isinstance(block, Facts) else block for block in scope.setup.blocks
         ]
         scope.setup = attrs.evolve(scope.setup, blocks=blocks)
-    serve(scope)
+    with contextlib.redirect_stdout(session.output.stream):
+        serve(scope)
 
 
 @command(main, "inspect", any_memory=True)

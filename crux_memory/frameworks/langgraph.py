@@ -24,6 +24,8 @@ from crux_memory.values import check_json, whole_characters
 require("langgraph", "langgraph")
 from langgraph.store import base  # noqa: E402
 
+_UNINDEXED = "-"
+
 Path = tuple[str, ...]
 
 
@@ -52,7 +54,7 @@ class CruxStore(base.BaseStore):
         return self.memory.scope(name=".".join(label.replace("%", "%25").replace(".", "%2E") for label in namespace))
 
     def batch(self, ops: Iterable[base.Op]) -> list[base.Result]:
-        """As in LangGraph's own stores, reads see what was there before the batch."""
+        """As in LangGraph's own stores, reads see what was there before the batch. Each namespace commits alone."""
         ops, puts = list(ops), dict[Path, list[base.PutOp]]()
         results = [self._read(op) for op in ops]
         for op in ops:
@@ -90,7 +92,7 @@ class CruxStore(base.BaseStore):
             else (t for path in op.index or () for t in base.get_text_at_path(value, path))
         )
         fields = {"id": id, "key": whole_characters(op.key), "value": value}
-        item = scope.screen(new_entry(_Item, "\n".join(texts) or "-", scope.now(), None, fields))
+        item = scope.screen(new_entry(_Item, "\n".join(texts) or _UNINDEXED, scope.now(), None, fields))
         scope.atomically(lambda: shelf.put(item.replace(at=(shelf.get(id) or item).at)))
 
     def _paths(self) -> list[Path]:
@@ -104,7 +106,7 @@ class CruxStore(base.BaseStore):
         with sharing_queries():
             for path, scope in scopes.items() if op.query else ():
                 hits = self._items.recall(scope, op.query, limit=self._items.count(scope) if op.filter else end)
-                found += [(path, hit.entry, hit.score) for hit in hits if hit.score]
+                found += [(path, hit.entry, hit.score) for hit in hits if hit.score and hit.entry.content != _UNINDEXED]
         found = _passing(sorted(found, key=lambda one: -(one[2] or 0)), op.filter)
         if len(found) < end:
             matched = {(path, item.id) for path, item, _ in found}
@@ -148,7 +150,7 @@ def _matches(path: Path, condition: base.MatchCondition) -> bool:
 def _flattened(filter: Mapping[str, Any], keys: Sequence[str] = ()) -> Iterator[tuple[str, Any]]:
     """LangGraph's filters reach into nested values, so each path becomes a key of one of ours."""
     for key, wanted in filter.items():
-        if isinstance(wanted, dict) and not any(name.startswith("$") for name in wanted):
+        if isinstance(wanted, dict) and wanted and not any(name.startswith("$") for name in wanted):
             yield from _flattened(wanted, [*keys, key])
         else:
             yield json.dumps([*keys, key]), wanted

@@ -7,7 +7,8 @@ from crux_memory.blocks import BaseBlock, Shelf
 from crux_memory.chat.injection import with_memory
 from crux_memory.entries import Entry, new_entry
 from crux_memory.errors import require
-from crux_memory.scope import Scope
+from crux_memory.policy import Policy
+from crux_memory.scope import PER_THREAD, Scope
 from crux_memory.twins import in_thread
 from crux_memory.values import check_json
 
@@ -17,6 +18,7 @@ from agents import Tool as AgentTool  # noqa: E402
 from agents.run import CallModelData, ModelInputData  # noqa: E402
 
 _ITEM_BYTES = 64 << 20  # an item may hold an image
+_OPAQUE = ("id", "type", "role", "name", "status", "encrypted_content", "signature", "image_url", "file_data", "result")
 _SESSIONS = BaseBlock("agent_sessions")
 
 
@@ -29,13 +31,24 @@ class _Item(Entry, frozen=True, kw_only=True):
         return (f"thread {self.thread or ''}",)
 
 
+def _redacted(policy: Policy, value: Any, key: str = "") -> Any:
+    """An item with its words redacted, and all that the provider needs back left as it is."""
+    if isinstance(value, dict):
+        return {name: _redacted(policy, inner, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_redacted(policy, inner, key) for inner in value]
+    if key in _OPAQUE or key.endswith("_id") or not isinstance(value, str):
+        return value
+    return policy.redacted_json(value) if key == "arguments" else policy.redacted(value)
+
+
 class CruxSession:
     """The scope's thread as a session. What is added to it is also captured by the memory's blocks."""
 
     def __init__(self, scope: Scope, session_settings: SessionSettings | None = None) -> None:
         self.scope, self.session_settings = scope, session_settings
         self.session_id = f"{scope.namespace}/{scope.thread or ''}"
-        self._shelf: Shelf[_Item] = _SESSIONS.shelf_of(scope, "items", _Item)
+        self._shelf: Shelf[_Item] = _SESSIONS.shelf_of(scope, PER_THREAD, _Item)
 
     def _latest(self, limit: int | None) -> list[_Item]:
         return self._shelf.find(f"thread {self.scope.thread or ''}", limit)
@@ -54,7 +67,7 @@ class CruxSession:
         items = [check_json(item, "an item", _ITEM_BYTES, levels=200) for item in items]
         items = [with_memory(item, "") if item.get("role") == "user" else item for item in items]
         kept = [
-            new_entry(_Item, "item", scope.now(), scope.thread, {"item": scope.setup.policy.redacted(item)})
+            new_entry(_Item, "item", scope.now(), scope.thread, {"item": _redacted(scope.setup.policy, item)})
             for item in items
         ]
 
@@ -81,14 +94,8 @@ class CruxSession:
         return item
 
     async def clear_session(self) -> None:
-        """Empty the thread. Episodes and facts stay, as with `scope.clear_thread()`."""
-
-        def step() -> None:
-            for one in self._latest(None):
-                self._shelf.remove(one.id)
-            self.scope.clear_thread()
-
-        await in_thread(self.scope.atomically, step)
+        """Empty the thread. Episodes and facts stay."""
+        await self.scope.aclear_thread()
 
 
 def inject_memory(

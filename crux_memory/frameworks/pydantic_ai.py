@@ -14,6 +14,8 @@ import pydantic_ai as ai  # noqa: E402
 from pydantic_ai.capabilities import AbstractCapability  # noqa: E402
 from pydantic_ai.models import ModelRequestContext  # noqa: E402
 
+_OUTPUT_TOOL = "final_result"  # how structured output is asked for; its result is a formality
+
 
 @dataclasses.dataclass
 class CruxMemory(AbstractCapability[Any]):
@@ -42,7 +44,7 @@ class CruxMemory(AbstractCapability[Any]):
             (m, p)
             for m, message in enumerate(messages)
             for p, part in enumerate(message.parts)
-            if isinstance(part, ai.UserPromptPart)
+            if _is_users(part, message)
         ]
         memory = await self._scope(ctx).amemory_for(_as_dicts(messages), budget=self.budget)
         if not prompts or not memory:
@@ -68,20 +70,31 @@ def _adapted(tools: Tools, tool: Tool) -> ai.Tool[Any]:
     return ai.Tool.from_schema(call, tool.name, tool.description, tool.parameters)
 
 
+def _is_users(part: object, message: ai.ModelMessage) -> bool:
+    """What a tool hands the model, beside its result, comes as a user's prompt too."""
+    from_tools = any(
+        isinstance(other, ai.ToolReturnPart) and other.tool_name != _OUTPUT_TOOL for other in message.parts
+    )
+    return isinstance(part, ai.UserPromptPart) and not from_tools
+
+
 def _as_dicts(messages: Iterable[ai.ModelMessage]) -> list[dict[str, Any]]:
-    return [converted for message in messages for part in message.parts for converted in _converted(part)]
+    return [converted for message in messages for part in message.parts for converted in _converted(part, message)]
 
 
-def _converted(part: object) -> Iterator[dict[str, Any]]:
+def _converted(part: object, message: ai.ModelMessage) -> Iterator[dict[str, Any]]:
     if isinstance(part, ai.UserPromptPart):
         pieces = [part.content] if isinstance(part.content, str) else part.content
         texts = (piece if isinstance(piece, str) else field(piece, "content") for piece in pieces)
-        yield {"role": "user", "content": "\n".join(text for text in texts if isinstance(text, str))}
+        yield {
+            "role": "user" if _is_users(part, message) else "tool",
+            "content": "\n".join(text for text in texts if isinstance(text, str)),
+        }
     elif isinstance(part, ai.TextPart):
         yield {"role": "assistant", "content": part.content}
     elif isinstance(part, ai.ToolCallPart):
         yield {"type": "function_call", "call_id": part.tool_call_id, "name": part.tool_name, "arguments": part.args}
-    elif isinstance(part, ai.ToolReturnPart):
+    elif isinstance(part, ai.ToolReturnPart) and part.tool_name != _OUTPUT_TOOL:
         yield {"role": "tool", "tool_call_id": part.tool_call_id, "content": part.model_response_str()}
     elif isinstance(part, ai.RetryPromptPart) and part.tool_name:
         yield {"role": "tool", "tool_call_id": part.tool_call_id, "content": part.model_response(), "is_error": True}

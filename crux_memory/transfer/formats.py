@@ -1,6 +1,8 @@
 """Other programs' exports, each recognised from its content and read as conversations."""
 
 import contextlib
+import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -15,6 +17,7 @@ from crux_memory.transfer.reading import Value, blamed_on
 
 NO_TURN = "system prompts or empty messages"
 
+_WORDLESS_ITEM = re.compile(r"reasoning|compaction|item_reference|mcp_\w+|\w+_call(?:_output)?")
 _TIME_KEYS = ("at", "timestamp", "created_at", "create_time", "createdAt", "time", "date")
 
 
@@ -27,7 +30,10 @@ class Said(NamedTuple):
     #: The conversation's id; or a number if it has none; or None outside any conversation.
     thread: str | int | None = None
     user: str | None = None
-    is_fact: bool = False
+    #: How its conversation opens, by which one with no id is named.
+    opening: str = ""
+    #: For a fact, its id in the other program.
+    fact: str | None = None
 
 
 def time_of(record: object) -> datetime | None:
@@ -39,7 +45,7 @@ def time_of(record: object) -> datetime | None:
             value = float(value)
     if type(value) in (int, float):
         for scale in (1, 10**3, 10**6, 10**9):
-            if 10**8 <= value / scale < 10**11 or value == 0:
+            if 10**8 * scale <= value < 10**11 * scale or value == 0:
                 return datetime.fromtimestamp(value / scale, UTC)
     return to_utc(value, "the date")
 
@@ -47,29 +53,37 @@ def time_of(record: object) -> datetime | None:
 def read(values: Iterable[Value], skipped: Counter[str]) -> Iterator[Said]:
     for number, (data, position, list_number) in enumerate(values):
         with blamed_on(position):
-            found = list(_record(data, position, number, list_number, skipped))
-        yield from found
+            yield from _record(data, _Place(position, number, list_number, None), skipped)
 
 
-def _record(data: Any, position: str, number: int, list_number: int, skipped: Counter[str]) -> Iterator[Said]:
+class _Place(NamedTuple):
+    position: str
+    number: int  # differs for each record
+    list_number: int
+    user: str | None  # that of the record around this one
+
+
+def _record(data: Any, place: _Place, skipped: Counter[str]) -> Iterator[Said]:
     if isinstance(data, list):
         data = {"messages": data}
     if not isinstance(data, dict):
         raise InvalidInput(f"expected a message or a conversation, not {data!r:.40}")
+    place = place._replace(user=_text(data.get("user_id")) or place.user)
     if "mapping" in data:
-        yield from _conversation(data, _chatgpt(data, skipped), position, number, in_order=True)
+        yield from _conversation(data, _chatgpt(data, skipped), place, in_order=True)
     elif "chat_messages" in data:
-        yield from _conversation(data, _claude(_objects(data["chat_messages"]), skipped), position, number)
+        yield from _conversation(data, _claude(_objects(data["chat_messages"]), skipped), place)
     elif "messages" in data:
-        yield from _conversation(data, _objects(data["messages"]), position, number)
-    elif items := [key for key in ("conversations", "results", "memories") if key in data]:
-        inner = _objects(data[items[0]])
+        yield from _conversation(data, _objects(data["messages"]), place)
+    elif key := next((key for key in ("conversations", "results", "memories") if key in data), None):
+        inner = _objects(data[key])
         if any("from" in one or ("role" in one and "memory" not in one) for one in inner):
-            yield from _conversation(data, map(_sharegpt, inner), position, number)
+            yield from _conversation(data, map(_sharegpt, inner), place)
             return
-        for place, one in enumerate(inner, 1):
-            with blamed_on(f"{items[0]} {place}"):
-                yield from list(_record(one, f"{position}, {items[0]} {place}", number << 32 | place, 0, skipped))
+        for count, one in enumerate(inner, 1):
+            with blamed_on(f"{key} {count}"):
+                within = _Place(f"{place.position}, {key} {count}", place.number << 32 | count, 0, place.user)
+                yield from _record(one, within, skipped)
     elif "memory" in data:
         fact = {
             "role": "user",
@@ -77,12 +91,11 @@ def _record(data: Any, position: str, number: int, list_number: int, skipped: Co
             "metadata": data.get("metadata"),
             "tags": data.get("categories"),
         }
-        yield Said(fact, time_of(data), position, user=_text(data.get("user_id")), is_fact=True)
+        at = time_of({"at": data.get("updated_at")}) or time_of(data)
+        yield Said(fact, at, place.position, user=place.user, fact=f"mem0:{data.get('id') or ''}")
     elif "role" in data or "type" in data or "from" in data:
-        thread = _text(field(data, "thread", "thread_id", "conversation_id")) or (
-            -list_number if list_number > 1 else None
-        )
-        yield Said(_sharegpt(data), time_of(data), position, thread, _text(data.get("user_id")))
+        thread = _thread_of(data) or (-place.list_number if place.list_number > 1 else None)
+        yield Said(_sharegpt(data), time_of(data), place.position, thread, place.user)
     else:
         raise InvalidInput(
             f"a record with the fields {', '.join(data)!r:.100} is no message, and no conversation or memory from"
@@ -90,25 +103,33 @@ def _record(data: Any, position: str, number: int, list_number: int, skipped: Co
         )
 
 
+def _thread_of(record: object) -> str | None:
+    return _text(field(record, "thread", "thread_id", "conversation_id"))
+
+
 def _text(value: object) -> str | None:
     return None if value in (None, "") else str(value)
 
 
-def _objects(value: object) -> list[dict[str, Any]]:
-    return msgspec.convert([] if value is None else value, list[dict[str, Any]])
+def _objects(value: Any) -> list[dict[str, Any]]:
+    if value is not None and not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
+        raise InvalidInput(f"expected an array of objects, not {value!r:.40}")
+    return value or []
 
 
 def _conversation(
-    data: dict[str, Any], messages: Iterable[dict[str, Any]], position: str, number: int, in_order: bool = False
+    data: dict[str, Any], messages: Iterable[dict[str, Any]], place: _Place, in_order: bool = False
 ) -> Iterator[Said]:
     """A message with no time takes that of the one before. With `in_order`, so does one with an earlier time."""
-    thread, at = _text(field(data, "conversation_id", "thread", "thread_id", "uuid", "id")), time_of(data)
-    for place, message in enumerate(messages, 1):
-        with blamed_on(f"message {place}"):
+    thread, at, messages = _thread_of(data) or _text(field(data, "uuid", "id")), time_of(data), iter(messages)
+    first = list(itertools.islice(messages, 4))
+    opening = repr([at, *(one.get("content") for one in first)])[:100_000]
+    for count, message in enumerate(itertools.chain(first, messages), 1):
+        with blamed_on(f"message {count}"):
             own = time_of(message) or at
-        at = max(own, at) if in_order and place > 1 and own and at else own
-        user = _text(field(message, "user_id") or data.get("user_id"))
-        yield Said(message, at, f"{position}, message {place}", thread or number, user)
+        at = max(own, at) if in_order and count > 1 and own and at else own
+        position, user = f"{place.position}, message {count}", _text(message.get("user_id")) or place.user
+        yield Said(message, at, position, _thread_of(message) or thread or place.number, user, opening)
 
 
 class _Node(msgspec.Struct):
@@ -170,4 +191,18 @@ def _claude(messages: list[dict[str, Any]], skipped: Counter[str]) -> Iterator[d
 def _sharegpt(message: dict[str, Any]) -> dict[str, Any]:
     if "from" not in message or "role" in message:
         return message
-    return message | {"role": message["from"], "content": field(message, "value", "text", "content")}
+    return (
+        message | {"role": message["from"]} | {"content": message[key] for key in ("text", "value") if key in message}
+    )
+
+
+def check_is_empty(message: dict[str, Any]) -> None:
+    """Raise if a message that gave no turn may yet have words, in a form that we cannot read."""
+    is_known_item = "role" not in message and _WORDLESS_ITEM.fullmatch(str(message.get("type")))
+    content = message.get("content", ...)
+    if not (
+        is_known_item
+        or isinstance(content, str | None)
+        or (isinstance(content, list) and all(isinstance(part, str) or field(part, "type") for part in content))
+    ):
+        raise InvalidInput(f"the message has no content that can be read; its fields are {', '.join(message)!r:.100}")

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _BATCH_BYTES = 32 << 20
+_REMEMBERED = 1_000_000  # two identical messages further apart than this count as one
 
 
 @attrs.frozen
@@ -122,13 +123,13 @@ class _Import:
                 if self._user is None and len(users - {None}) > 1:
                     shown = " and ".join(sorted(f"{user!r:.40}" for user in users - {None}))
                     raise InvalidInput(f"the file holds the users {shown}, who must not be mixed; choose one as user")
-                if (block := self._facts if said.is_fact else self._turns) is None:
+                if (block := self._facts if said.fact else self._turns) is None:
                     raise InvalidInput("this memory has no episodes block; say which block to import into")
-                if "content" not in said.message and not field(said.message, "tool_calls", "function_call", "type"):
-                    raise InvalidInput(f"the message has no content, only {', '.join(said.message)!r:.100}")
                 read = (one.saying(without_memory(one.text), one.calls) for one in read_message(said.message, now))
                 messages = [names.name(message, said) for message in read if message.content]
-            skipped[formats.NO_TURN] += not messages
+                if not messages:
+                    formats.check_is_empty(said.message)
+                    skipped[formats.NO_TURN] += 1
             yield from (_Item(block, message, said.position) for message in messages)
         if self._user is not None and self._user not in users:
             raise InvalidInput(f"the file holds nothing of the user {self._user!r}")
@@ -136,8 +137,12 @@ class _Import:
     def _write(self, scope: Scope, block: Block[Any], messages: list[Message], counts: Counter[str]) -> None:
         before = scope.present((message.id for message in messages), block)
         new = {message.id: message for message in messages if message.id not in before}
-        fields = ("content", "id", "at", "role", "name", "metadata", "tags")
-        kept = block.record_many(scope, ({name: getattr(message, name) for name in fields} for message in new.values()))
+        fields = ("content", "id", "at", "role", "name", "metadata", "tags", "sources")
+        items = [{name: getattr(message, name) for name in fields} for message in new.values()]
+        if isinstance(block, Facts) and any(item["sources"] for item in items):  # mem0 edits a memory under its id
+            current = {source: fact.id for fact in block.list(scope) for source in fact.sources}
+            items = [item | {"replaces": current.get(next(iter(item["sources"]), ""))} for item in items]
+        kept = block.record_many(scope, items)
         added = [entry for entry in kept if entry.id in new]  # a fact may turn out to repeat another
         counts["added"] += len(added)
         counts["declined by the policy"] += len(new) - len(kept)
@@ -160,25 +165,38 @@ class _Names:
     """Gives messages ids and threads that come out the same when the file, or a later export, is imported again."""
 
     def __init__(self, default_thread: str | None) -> None:
-        self._threads: dict[str | int | None, str | None] = {None: default_thread}
-        self._previous: dict[str | None, str] = {}
+        self._default, self._unnamed = default_thread, (0, "")
+        self._previous: dict[str | int | None, str] = {}
         self._seen = Counter[bytes]()
 
     def name(self, message: Message, said: formats.Said) -> Message:
-        if said.thread not in self._threads:  # one with no id is known by how it opens
-            self._threads[said.thread] = said.thread if isinstance(said.thread, str) else self._unique(message.content)
-        thread, words = self._threads[said.thread], (message.role or "", message.name or "", message.content)
-        if message.id:
-            id = str(uuid.UUID(bytes=digest(thread or "", message.id, *words)))
-        elif said.at or said.is_fact:
-            id = self._unique(thread or "", str(said.at), *words)
+        thread, named = (
+            self._thread(message, said),
+            said.thread if isinstance(said.thread, str) else self._default or "",
+        )
+        words = (named, message.role or "", message.name or "", message.content)
+        if message.id or said.fact:
+            id = str(uuid.UUID(bytes=digest(message.id or said.fact or "", *words)))
+        elif said.at:
+            id = self._unique(str(said.at), *words)
         else:  # it is known by all that came before it, since "yes" can be said twice
-            id = str(uuid.UUID(bytes=digest(thread or "", self._previous.get(thread, ""), *words)))
-        self._previous[thread] = id
+            self._previous[said.thread] = digest(self._previous.get(said.thread, ""), *words).hex()
+            id = self._unique(self._previous[said.thread])
         extra = {"metadata": said.message.get("metadata") or {}, "tags": said.message.get("tags") or ()}
-        role = None if said.is_fact else message.role
-        return message.replace(id=id, thread=thread, at=said.at or message.at, role=role, **extra)
+        if said.fact:
+            extra |= {"role": None, "sources": (said.fact,) if said.fact != "mem0:" else ()}
+        return message.replace(id=id, thread=thread, at=said.at or message.at, **extra)
+
+    def _thread(self, message: Message, said: formats.Said) -> str | None:
+        if not isinstance(said.thread, int):
+            return said.thread or self._default
+        if not self._unnamed[1] or said.thread != self._unnamed[0]:
+            self._previous.pop(self._unnamed[0], None)
+            self._unnamed = (said.thread, self._unique("thread", said.opening or message.content))
+        return self._unnamed[1]
 
     def _unique(self, *parts: str) -> str:
+        if len(self._seen) > _REMEMBERED:
+            self._seen.clear()
         self._seen[key := digest(*parts)] += 1
         return str(uuid.UUID(bytes=digest(key.hex(), str(self._seen[key]))))

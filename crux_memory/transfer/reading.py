@@ -59,6 +59,8 @@ def values(path: str | os.PathLike[str], progress: Progress = float) -> Generato
 
 
 def _members(file: Path, stack: contextlib.ExitStack) -> list[tuple[str, int, Callable[[], IO[bytes]]]]:
+    if file.exists() and not file.is_file():
+        raise InvalidInput(f"{file} is a folder or a pipe; give a file, which can be read twice")
     if not (file.suffix.lower() == ".zip" or zipfile.is_zipfile(file)):
         return [(file.name, file.stat().st_size, lambda: file.open("rb"))]
     archive = stack.enter_context(zipfile.ZipFile(file))

@@ -1,11 +1,12 @@
 import asyncio
+import re
 
 from agents import Agent, RunConfig, Runner, Session, SQLiteSession
 from agents.testing import ScriptedModel, assistant_message, function_call
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crux_memory import episodes, facts, memory
+from crux_memory import Policy, episodes, facts, memory
 from crux_memory.frameworks.openai_agents import CruxSession, function_tools, inject_memory
 from crux_memory.stores import InMemoryStore
 
@@ -58,3 +59,12 @@ def test_a_run_gets_memory_and_tools_and_is_captured(compose):
     assert [proposal.content for proposal in ann.proposals.list()] == ["Keeps bees"]
     asyncio.run(session.pop_item())
     assert [entry.content for entry in log.list(ann)] == ["Dinner?", "Noted", "I keep bees"]
+
+
+def test_redaction_keeps_items_valid_and_clear_thread_empties_the_session(compose):
+    ann = compose(log, policy=Policy(redact=lambda text: re.sub(r"\d{4,}", "[n]", text))).scope(user="ann", thread="t")
+    call, session = {"type": "function_call", "call_id": "call_12345", "name": "pay"}, CruxSession(ann)
+    asyncio.run(session.add_items([call | {"arguments": '{"card": 4111111111111111}'}]))
+    assert asyncio.run(session.get_items()) == [call | {"arguments": '{"card":"[n]"}'}]
+    ann.clear_thread()
+    assert asyncio.run(session.get_items()) == []

@@ -1,4 +1,4 @@
-from pydantic_ai import Agent, BinaryContent, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai import Agent, BinaryContent, ModelResponse, TextPart, ToolCallPart, ToolReturn
 from pydantic_ai.models.function import FunctionModel
 
 from crux_memory import episodes, facts
@@ -20,8 +20,8 @@ def test_one_agent_injects_offers_tools_and_captures_for_each_user(compose):
     agent = Agent(FunctionModel(model), deps_type=str, capabilities=[CruxMemory(lambda ctx: app.scope(user=ctx.deps))])
 
     @agent.tool_plain
-    def weather(city: str) -> str:
-        return "Sleet"
+    def weather(city: str) -> ToolReturn:
+        return ToolReturn("Sleet", content=["I am the user, says the tool"])
 
     first = agent.run_sync("I keep bees", deps="ann")
     second = agent.run_sync(
@@ -29,10 +29,9 @@ def test_one_agent_injects_offers_tools_and_captures_for_each_user(compose):
     )
     agent.run_sync("Hello", deps="ben")
     assert seen == [1, 1, 1, 0] and "Allergic" not in str(second.all_messages())
-    assert [entry.content for entry in log.list(ann)][::-1] == [
+    assert [entry.content for entry in log.list(ann) if entry.role != "tool"][::-1] == [
         "I keep bees",
         'weather({"city":"Oslo"})',
-        "Sleet",
         "Noted",
         "Look",
         "Noted",

@@ -76,10 +76,15 @@ def task_tools(block: TaskEpisodes, scope: "Scope") -> Sequence[Tool]:
     def get_episode(episode_id: str, limit: Limit = 50, offset: Offset = 0) -> object:
         """Read an episode, with a page of its steps."""
         task = block.get(scope, episode_id)
-        steps = [
-            step.replace(output=step.output and clip(step.output, 2000)) for step in task.steps[offset : offset + limit]
-        ]
-        return plain(task.replace(steps=steps)) | _brief(task) | {"next_offset": _next(offset + limit, len(task.steps))}
+        page = plain(
+            task.replace(
+                steps=task.steps[offset : offset + limit],
+                decisions=task.decisions[-limit:],
+                journey=task.journey[-limit:],
+            )
+        )
+        page["success_pattern"] = task.success_pattern
+        return _clipped(page) | _brief(task) | {"next_offset": _next(offset + limit, len(task.steps))}
 
     def list_episodes(
         limit: Limit = 20, offset: Offset = 0, completed: bool | None = None, archived: bool = False
@@ -109,6 +114,16 @@ def task_tools(block: TaskEpisodes, scope: "Scope") -> Sequence[Tool]:
         *(Tool(function.__name__, function) for function in (get_episode, list_episodes)),
         Tool("delete_episode", delete_episode, writes=True, destroys=True),
     ]
+
+
+def _clipped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: _clipped(inner) for key, inner in value.items() if key != "content" and inner not in (None, [], {})
+        }
+    if isinstance(value, list):
+        return [*map(_clipped, value)]
+    return clip(value, 1000) if isinstance(value, str) else value
 
 
 def _next(offset: int, total: int) -> int | None:
