@@ -67,7 +67,10 @@ def _code_of(block: BaseBlock) -> list[str]:
 
 def rebuild(settings: Settings) -> Sequence[BaseBlock]:
     """The stored blocks, as far as they can be had without the app. A custom one comes back as a plain `Block`."""
-    return [_TYPES.get(block.type, Block)(id, **block.settings) for id, block in settings.blocks.items()]
+    try:
+        return [_TYPES.get(block.type, Block)(id, **block.settings) for id, block in settings.blocks.items()]
+    except TypeError as error:
+        raise InvalidInput(f"cannot use these settings ({error}); a newer crux-memory may have made them") from None
 
 
 def _home(memory: str) -> Partition:

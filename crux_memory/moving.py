@@ -18,16 +18,18 @@ def import_store(store: StoreLike, path: str | os.PathLike[str], *, progress: Pr
 
     The whole file is checked first. It then commits in batches; if that is cut short, run it again.
     """
-    checked = Export(values(path, lambda share: progress(share / 4)))
-    for _ in checked:
-        pass
-    counts, export = Counter[str](), Export(values(path, lambda share: progress(0.25 + 0.75 * share)))
+    checked = Export(values(path, lambda share: progress(share / 4), limited=False))
+    targets = {(line.memory, block) for line, block in checked}
+    counts, export = Counter[str](), Export(values(path, lambda share: progress(0.25 + 0.75 * share), limited=False))
     with opened_store(store) as opened:
+        for memory, block in targets:
+            if catalog.load(opened, memory) != checked.settings.get(memory):  # else the same code has passed it
+                catalog.check_writable(opened, memory, block)
         for memory, settings in checked.settings.items():
             if catalog.load(opened, memory) is None:
                 catalog.save(opened, memory, settings)
         for (memory, namespace), lines in itertools.groupby(export, lambda pair: (pair[0].memory, pair[0].namespace)):
             scope = Scope(opened, memory, namespace, setup=Setup.stored(opened, memory))
             for batch in batches(lines, size):
-                counts += restore(scope, batch, is_new=catalog.load(opened, memory) == checked.settings.get(memory))
+                counts += restore(scope, batch, is_checked=True)
     return Imported.of(counts)

@@ -21,7 +21,7 @@ from crux_memory.renderers import Prompt
 from crux_memory.renderers.budget import Draft
 from crux_memory.renderers.escaping import contained
 from crux_memory.renderers.tokens import Meter
-from crux_memory.stores import Drop, codec, links
+from crux_memory.stores import Drop, links
 from crux_memory.tools import Tools
 from crux_memory.transfer import exporting, importing
 from crux_memory.transfer.importing import Imported
@@ -215,19 +215,21 @@ class Scope(Ledger):
         if self.current_transaction().is_open:
             raise InvalidInput("forget() cannot be undone, so it cannot be part of a transaction")
         started = time.perf_counter()
-        found = self.store.partitions(self.memory_id, self.namespace).items()
+        sizes = catalog.totals(self.store, self.memory_id, self.namespace)
         shared = {block.id for block in self.setup.blocks} - {block.id for block in self.own_blocks()}
-        if self._input is not None and any(partition.block in shared and rest.size for partition, rest in found):
+        if self._input is not None and shared & sizes.keys():
             raise InvalidInput(f"{self.namespace!r} is also a shared block's namespace, which a user cannot erase")
-        self.store.commit([Drop(self.memory_id, self.namespace)], {})
-        cache.discard(self.store, self.memory_id, self.namespace)
-        for prompt in [prompt for prompt in list(self.setup.rendered) if prompt[0] == self.namespace]:
-            with contextlib.suppress(ValueError):  # a newer one has pushed it out
-                self.setup.rendered.remove(prompt)
+        try:
+            self.store.commit([Drop(self.memory_id, self.namespace)], {})
+        finally:
+            cache.discard(self.store, self.memory_id, self.namespace)
+            for prompt in [prompt for prompt in list(self.setup.rendered) if prompt[0] == self.namespace]:
+                with contextlib.suppress(ValueError):  # a newer one has pushed it out
+                    self.setup.rendered.remove(prompt)
         self.report("forget", (), started)
         if scrub:
             self.store.compact()
-        return sum(summary.size for partition, summary in found if partition.kind in (codec.ENTRIES, "state"))
+        return sizes.total()
 
     arender = twin(render)
     aprepare = twin(prepare)

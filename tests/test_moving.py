@@ -10,7 +10,7 @@ import pytest
 from formats import sample
 from formats.sample import known, log
 
-from crux_memory import Block, InvalidInput, Policy, Scope, episodes, export_store, import_store
+from crux_memory import Block, InvalidInput, NotFound, Policy, Scope, episodes, export_store, import_store, memory
 from crux_memory.stores import InMemoryStore, SQLiteStore, open_store, sqlite_file
 from crux_memory.transfer import exporting
 
@@ -153,3 +153,37 @@ def test_a_backup_of_a_live_store_is_consistent(path, tmp_path):
     writer.join()
     counts = [len(episodes().list(Scope(tmp_path / f"{number}.bak", "app", "ann"))) for number in range(5)]
     assert counts == sorted(counts) and all(count and count % 7 == 0 for count in counts)
+
+
+def test_a_later_export_catches_up_on_tasks_and_state(source, tmp_path, clock):
+    ann, eve = (source.scope(user=name, thread="t") for name in ("ann", "eve"))
+    later = memory("app", store=source.store, namespace="ann", blocks=sample.BLOCKS).scope(thread="t")
+    ann.export(tmp_path / "first")
+    done = sample.tasks.complete(ann, sample.tasks.active(ann).id, "success")
+    sample.state.set(later, {"goal": "wax"})
+    ann.export(tmp_path / "second")
+    for name in ("first", "second", "first"):
+        eve.import_file(tmp_path / name)
+    assert (sample.tasks.get(eve, done.id), sample.state.get(eve)) == (done, {"goal": "wax"})
+
+
+def test_a_declined_task_leaves_none_of_its_parts(source, file):
+    source.scope(user="ann").export(file)
+    picky = sample.open_app(
+        InMemoryStore(), policy=Policy(should_remember=lambda entry: entry.content != "Catch a swarm")
+    )
+    picky.scope(user="ann").import_file(file)
+    text = "".join(export_store(picky.store))
+    assert "swarm" not in text and text.count('"content":"Shake the branch"') == 1
+
+
+def test_mistakes_are_refused_before_anything_is_made(source, file, path, compose):
+    source.scope(user="ben").export(file)
+    with pytest.raises(InvalidInput, match="episodes"):
+        compose(episodes("renamed")).scope(user="ben").import_file(file)
+    with pytest.raises(NotFound):
+        export_store(path)
+    for bad in (1, "a\0"):
+        with pytest.raises(InvalidInput):
+            source.scope(user="ben").export(bad)
+    assert not path.exists()

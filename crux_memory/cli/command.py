@@ -16,6 +16,7 @@ from crux_memory.blocks import BaseBlock
 from crux_memory.cli.output import Output, one_line
 from crux_memory.composer import Memory
 from crux_memory.errors import CruxError, InvalidInput, NotFound
+from crux_memory.files import holds_data
 from crux_memory.overview import stored_memory
 from crux_memory.scope import Scope
 from crux_memory.stores import opened_store
@@ -140,7 +141,7 @@ def _open(
     if loaded and place is None:
         return loaded
     place = str(platformdirs.user_data_path("crux-memory") / "memory.db") if place is None else place
-    if not creates and "://" not in place and not _holds_data(place):
+    if not creates and not holds_data(place):
         raise NotFound(f"the store {place} was not found; check the path, or record something first")
     store = stack.enter_context(opened_store(place))
     if loaded:
@@ -151,13 +152,6 @@ def _open(
     if id and known and id not in known:
         raise NotFound(f"the store has no memory {id!r}; it has {', '.join(known)}")
     return stored_memory(store, id or next(iter(known), DEFAULT))
-
-
-def _holds_data(place: str) -> bool:
-    try:
-        return Path(place).expanduser().stat().st_size > 0
-    except OSError:
-        return False
 
 
 def _load(app: str) -> Memory:

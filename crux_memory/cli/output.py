@@ -79,7 +79,7 @@ def _cell(value: object) -> str:
 
 
 def _for_pipe(rows: Sequence[Mapping[str, str]]) -> str:
-    return "\n".join("\t".join(line) for line in [rows[0].keys(), *(row.values() for row in rows)])
+    return "\n".join("\t".join(line) for line in [[*rows[0]], *([*row.values()] for row in rows)])
 
 
 def _for_terminal(rows: Sequence[Mapping[str, str]], stream: TextIO) -> str:

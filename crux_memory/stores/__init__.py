@@ -3,9 +3,9 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from crux_memory.errors import InvalidInput
+from crux_memory.files import check_path
 from crux_memory.stores.chroma import RECORDS_FILE, ChromaStore
 from crux_memory.stores.in_memory import InMemoryStore
 from crux_memory.stores.postgres import PostgresStore
@@ -42,7 +42,7 @@ def open_store(store: StoreLike) -> Store:
     if isinstance(store, str | os.PathLike):
         return (
             ChromaStore(store)
-            if os.fspath(store) and os.access(Path(store, RECORDS_FILE), os.F_OK)
+            if os.fspath(store) and os.access(check_path(store) / RECORDS_FILE, os.F_OK)
             else SQLiteStore(store)
         )
     if not isinstance(store, Store):

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from crux_memory.errors import Conflict, CruxError, InvalidInput, StoreError, require
+from crux_memory.files import check_path
 from crux_memory.stores.chroma_index import ChromaIndex
 from crux_memory.stores.links import digest
 from crux_memory.stores.protocol import Changes, Drop, Expected, Partition, Passage, Record, Store, Summary, Write
@@ -44,15 +45,17 @@ class ChromaStore(Store):
 
         if not (path is None) == (records is not None) == (client is not None):
             raise InvalidInput("ChromaStore takes either a folder's path, or both records= and client=")
+        if client is not None and not hasattr(client, "get_or_create_collection"):
+            raise InvalidInput(f"client must be a Chroma client, such as chromadb.HttpClient(...), not {client!r:.60}")
         with contextlib.ExitStack() as opened:
             self._process = None if path is None else os.getpid()
             if path is not None:
-                folder = Path(path).expanduser().absolute()
+                folder = check_path(path)
                 client, records = _embedded(folder, opened), folder / RECORDS_FILE
             self.records: Store = open_store(records)
             if self.records is not records:
                 opened.callback(self.records.close)
-            self._index, self._prefix = ChromaIndex(client), f"crux-{self._identity()}-"
+            self._index, self._prefix = ChromaIndex(client, is_remote=path is None), f"crux-{self._identity()}-"
             self._opened = opened.pop_all()
 
     def __repr__(self) -> str:
@@ -86,6 +89,11 @@ class ChromaStore(Store):
         try:
             for name in dropped:
                 self._index.drop(name)
+        except StoreError as error:
+            raise StoreError(
+                f"the records are erased, but not their vectors ({error}); call store.compact()"
+            ) from error
+        try:
             for write in writes:
                 if isinstance(write, Write):
                     self._follow_write(write)
@@ -119,10 +127,11 @@ class ChromaStore(Store):
         """
         self._check_process()
         name, home = self._name(partition, dimensions), partition._replace(block="", kind=_KIND)
+        collection, reached = self._index.open(name)
         stored = self.records.get(home, name)
         old = msgspec.json.decode(stored.body, type=_Progress) if stored else _Progress(*partition[2:], dimensions)
-        collection = self._index.open(name)
-        cursor = old.cursor if old.collection == collection else 0
+        # Chroma is told last, so it can be ahead only if the records were restored from a backup.
+        cursor = old.cursor if old.collection == collection and reached <= old.cursor else 0
         while (changes := self.records.changes(partition, cursor)).cursor != cursor or changes.restart:
             if not changes.cursor:  # it has been forgotten
                 self._index.drop(name)
@@ -134,6 +143,7 @@ class ChromaStore(Store):
                 self.records.commit(
                     [Write(home, {name: Record(name, name.encode(), progress)})], {(partition, None): cursor}
                 )
+                self._index.note(name, cursor)
         return name
 
     def compact(self) -> None:

@@ -3,7 +3,10 @@
 import contextlib
 import functools
 import itertools
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from crux_memory.errors import StoreError
 from crux_memory.stores import codec
 from crux_memory.stores.protocol import Changes, Passage
 
+ANSWER_SECONDS = 5
 _PAGE = 300  # the most that Chroma Cloud returns at once
 
 
@@ -31,8 +35,28 @@ def _passage(id: str) -> Passage:
 
 
 class ChromaIndex:
-    def __init__(self, client: Any) -> None:
-        self._client = client
+    def __init__(self, client: Any, *, is_remote: bool) -> None:
+        self._client, self._is_remote, self._silent_until = client, is_remote, 0.0
+
+    def _ask(self, method: str, *args: Any, **options: Any) -> Any:
+        """Every operation starts with one of these. Chroma's client has no time-out, so it waits in a thread."""
+        call = functools.partial(getattr(self._client, method), *args, **options)
+        if not self._is_remote:
+            return call()
+        if time.monotonic() > self._silent_until:
+            answer = Future[Any]()
+
+            def run() -> None:
+                try:
+                    answer.set_result(call())
+                except Exception as error:
+                    answer.set_exception(error)
+
+            threading.Thread(target=run, daemon=True).start()
+            with contextlib.suppress(TimeoutError):
+                return answer.result(ANSWER_SECONDS)
+            self._silent_until = time.monotonic() + ANSWER_SECONDS
+        raise StoreError("cannot use Chroma: the server does not answer")
 
     @functools.cached_property
     def _batch(self) -> int:
@@ -40,23 +64,28 @@ class ChromaIndex:
 
     def _collection(self, name: str) -> Any:
         cosine = {"hnsw": {"space": "cosine"}}
-        return self._client.get_or_create_collection(name, configuration=cosine, embedding_function=None)
+        return self._ask("get_or_create_collection", name, configuration=cosine, embedding_function=None)
 
     @_as_store_error()
-    def open(self, name: str) -> str:
-        """The id of a collection, which is made if need be."""
-        return str(self._collection(name).id)
+    def open(self, name: str) -> tuple[str, int]:
+        """The id of a collection, which is made if need be, and the cursor that it was last told."""
+        collection = self._collection(name)
+        return str(collection.id), int((collection.metadata or {}).get("cursor", 0))
+
+    @_as_store_error()
+    def note(self, name: str, cursor: int) -> None:
+        self._collection(name).modify(metadata={"cursor": str(cursor)})
 
     @_as_store_error()
     def drop(self, name: str) -> None:
         from chromadb.errors import NotFoundError
 
         with contextlib.suppress(NotFoundError):
-            self._client.delete_collection(name)
+            self._ask("delete_collection", name)
 
     @_as_store_error()
     def names(self, prefix: str) -> list[str]:
-        pages = (self._client.list_collections(100, offset) for offset in itertools.count(0, 100))
+        pages = (self._ask("list_collections", 100, offset) for offset in itertools.count(0, 100))
         return [one.name for page in itertools.takewhile(len, pages) for one in page if one.name.startswith(prefix)]
 
     @_as_store_error()
@@ -82,7 +111,7 @@ class ChromaIndex:
         from chromadb.errors import NotFoundError
 
         with contextlib.suppress(NotFoundError):  # it was forgotten a moment ago
-            return self._client.get_collection(name, embedding_function=None)
+            return self._ask("get_collection", name, embedding_function=None)
 
     @_as_store_error()
     def nearest(self, name: str, vector: Sequence[float], count: int) -> Mapping[Passage, float]:

@@ -64,14 +64,15 @@ def remove_derived(transaction: Transaction, home: Partition, source: str) -> di
         source = pending.pop()
         for partition, record in _follow(transaction, home, prefix_for(source)):
             body = codec.decode(record.body, dict)
-            others = body.entry["sources"] = [other for other in body.entry.get("sources", ()) if other != source]
+            is_copy = record.key in body.entry["sources"]  # it shares the id of an entry that may well stay
+            others = body.entry["sources"] = [other for other in body.entry["sources"] if other != source]
             if others and body.needs_one_source:
                 rest = msgspec.structs.replace(record, body=codec.encode(body))
                 put(transaction, partition, rest, names_of(partition, body.labels, others), record)
             else:
                 remove(transaction, partition, record)
                 removed.setdefault(partition, []).append(record.key)
-                pending.append(record.key)
+                pending += [] if is_copy else [record.key]
     return removed
 
 

@@ -5,10 +5,9 @@ import itertools
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 from crux_memory.errors import Conflict, InvalidInput, StoreError
-from crux_memory.files import new_file
+from crux_memory.files import check_path, new_file
 from crux_memory.stores import protocol, sqlite_file
 from crux_memory.stores.protocol import Changes, Drop, Expected, Partition, Record, Store, Summary, Write
 
@@ -26,9 +25,9 @@ class SQLiteStore(Store):
     """A file that any number of threads and processes on one machine can share."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = check_path(path)
         if os.fspath(path) in ("", ":memory:"):
             raise InvalidInput("a SQLite store needs a file's path; for one in memory, use InMemoryStore()")
-        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (pathlib raises on an unknown user)
         # Two connections, so that reads never wait for a write to reach the disk.
         self._reader, self._writer = sqlite_file.Connection(self.path), sqlite_file.Connection(self.path)
         try:

@@ -1,5 +1,6 @@
 """Exports, as JSON Lines: a header, each memory's settings, a line for each entry, and a count."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,7 +9,8 @@ from typing import IO
 import msgspec
 
 from crux_memory import catalog
-from crux_memory.files import new_file
+from crux_memory.errors import NotFound
+from crux_memory.files import holds_data, new_file
 from crux_memory.stores import Partition, Store, StoreLike, Summary, codec, opened_store
 from crux_memory.stores.protocol import PAGE
 
@@ -33,6 +35,8 @@ class Line(msgspec.Struct, omit_defaults=True):
 
 def export_store(store: StoreLike, path: str | os.PathLike[str] | None = None) -> Iterator[str]:
     """Everything in a store, as lines of JSON. With a `path`, they are written there and none is returned."""
+    if isinstance(store, str | os.PathLike) and not holds_data(store):
+        raise NotFound(f"the store {store} was not found; check the path")
 
     def everything() -> Iterator[str]:
         with opened_store(store) as opened:
@@ -63,6 +67,8 @@ def _steady(store: Store, memory: str, namespace: str) -> Iterator[str]:
             _dump(store, before := store.partitions(memory, namespace), spool)
             if store.partitions(memory, namespace) == before:
                 break
+        else:
+            logging.getLogger("crux_memory").warning("%r kept changing, so its export is not of one moment", namespace)
         spool.seek(0)
         yield from map(bytes.decode, spool)
 

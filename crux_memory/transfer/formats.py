@@ -191,9 +191,8 @@ def _claude(messages: list[dict[str, Any]], skipped: Counter[str]) -> Iterator[d
 def _sharegpt(message: dict[str, Any]) -> dict[str, Any]:
     if "from" not in message or "role" in message:
         return message
-    return (
-        message | {"role": message["from"]} | {"content": message[key] for key in ("text", "value") if key in message}
-    )
+    words = next(({"content": message[key]} for key in ("value", "text") if key in message), {})
+    return message | {"role": message["from"]} | words
 
 
 def check_is_empty(message: dict[str, Any]) -> None:

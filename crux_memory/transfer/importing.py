@@ -66,17 +66,22 @@ def import_file(
     progress: Progress,
 ) -> Imported:
     """Reads the file twice: once to check all of it, and once to write."""
-    with contextlib.closing(reading.values(path)) as values:
-        first = next(values, None)
-    checking = reading.values(path, lambda share: progress(share / 4))
-    writing = reading.values(path, lambda share: progress(0.25 + 0.75 * share))
-    if first is None or field(first.data, "format") != exporting.FORMAT:
+    with contextlib.closing(reading.values(path, limited=False)) as values:
+        is_ours = any(field(first.data, "format") == exporting.FORMAT for first in itertools.islice(values, 1))
+    checking = reading.values(path, lambda share: progress(share / 4), limited=not is_ours)
+    writing = reading.values(path, lambda share: progress(0.25 + 0.75 * share), limited=not is_ours)
+    if not is_ours:
         return _Import(scope, into, extract, user).run(checking, writing)
     if into or extract:
         raise InvalidInput("our own export goes back into the blocks that it came from; leave out into and extract")
-    restoring.check(scope, restoring.one_namespace(restoring.Export(checking), user))
-    lines = restoring.one_namespace(restoring.Export(writing), user)
-    return Imported.of(sum((restoring.restore(scope, batch) for batch in batches(lines, restoring.size)), Counter()))
+    declined = restoring.check(scope, restoring.one_namespace(export := restoring.Export(checking), user))
+    exported = {id for settings in export.settings.values() for id in settings.blocks} & export.blocks_with_data
+    if scope.setup.is_app and (unknown := exported - {block.id for block in scope.setup.blocks}):
+        raise InvalidInput(
+            f"the export has entries of {', '.join(sorted(unknown))}; add blocks with those ids to take them"
+        )
+    runs = batches(restoring.one_namespace(restoring.Export(writing), user), restoring.size)
+    return Imported.of(sum((restoring.restore(scope, batch, declined) for batch in runs), Counter()))
 
 
 class _Item(NamedTuple):

@@ -16,6 +16,7 @@ import msgspec
 
 from crux_memory import limits
 from crux_memory.errors import InvalidInput
+from crux_memory.files import check_path
 
 Progress = Callable[[float], object]  # is told the share of the work that is done
 
@@ -31,13 +32,17 @@ class Value(NamedTuple):
     list_number: int
 
 
-def values(path: str | os.PathLike[str], progress: Progress = float) -> Generator[Value, None, None]:
-    """Each top-level value of JSON or JSON Lines; of a list, each item."""
-    file = Path(path).expanduser()
+def values(
+    path: str | os.PathLike[str], progress: Progress = float, *, limited: bool = True
+) -> Generator[Value, None, None]:
+    """Each top-level value of JSON or JSON Lines; of a list, each item. A zip is `limited` in size regardless."""
+    file = check_path(path)
     try:
         with contextlib.ExitStack() as stack:
             members = _members(file, stack)
-            if (total := sum(size for _, size, _ in members)) > limits.IMPORT_BYTES:
+            if (total := sum(size for _, size, _ in members)) > limits.IMPORT_BYTES and (
+                limited or zipfile.is_zipfile(file)
+            ):
                 raise InvalidInput(
                     f"{file.name} holds {total:,} bytes, past the limit of {limits.IMPORT_BYTES:,}; split it"
                 )

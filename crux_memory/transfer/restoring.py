@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -19,10 +19,11 @@ from crux_memory.errors import Declined, InvalidInput
 from crux_memory.messages import Message, field
 from crux_memory.policy import NO_POLICY
 from crux_memory.recall.analysis import analyse
+from crux_memory.renderers.formats import BUILT_IN
 from crux_memory.stores import Partition, Record, codec, links
 from crux_memory.transfer.exporting import VERSION, Line
 from crux_memory.transfer.reading import Value, blamed_on
-from crux_memory.values import check_name
+from crux_memory.values import check_name, one_of
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -58,6 +59,7 @@ class Export:
     def __init__(self, values: Iterable[Value]) -> None:
         self._values = values
         self.settings: dict[str, catalog.Settings] = {}
+        self.blocks_with_data: set[str] = set()
         self._blocks: dict[tuple[str, str], BaseBlock] = {}
 
     def __iter__(self) -> Iterator[tuple[Line, BaseBlock]]:
@@ -68,9 +70,11 @@ class Export:
                     promised = self._note(msgspec.convert(data, _Other))
                     continue
                 line = msgspec.json.decode(codec.encode(data), type=Line)
-                block = self._blocks.get((line.memory, line.block)) or Block(line.block)
+                if (block := self._blocks.get((line.memory, line.block))) is None:
+                    block = self._blocks[line.memory, line.block] = Block(line.block)
                 _check(line, block)
             count += 1
+            self.blocks_with_data.add(line.block)
             yield line, block
         if promised != count:
             raise InvalidInput(f"the export is incomplete: it has {count:,} entries, and no last line that says so")
@@ -81,6 +85,7 @@ class Export:
         if other.settings:
             self.settings[check_name(other.memory, "memory")] = other.settings
             self._blocks |= {(other.memory, block.id): block for block in catalog.rebuild(other.settings)}
+            one_of(*BUILT_IN)(other.settings.renderer, "renderer")
         return other.entries
 
 
@@ -131,28 +136,56 @@ def _targets(scope: Scope, lines: Iterable[tuple[Line, BaseBlock]]) -> Iterator[
         yield line, block, entry
 
 
-def check(scope: Scope, lines: Iterable[tuple[Line, BaseBlock]]) -> None:
-    """Raise if the scope's policy or schemas would refuse any line."""
+def check(scope: Scope, lines: Iterable[tuple[Line, BaseBlock]]) -> set[bytes]:
+    """Raise if the scope's policy or schemas would refuse a line. Returns the series of the tasks it declines."""
+    declined = set()
     for line, block, entry in _targets(scope, lines):
-        with contextlib.suppress(Declined):
+        try:
             _screened(scope, block, line.kind, entry)
+        except Declined:
+            declined |= {links.prefix_for(entry.id)} if line.kind == "tasks" else set()
+    return declined
 
 
-def restore(scope: Scope, lines: Iterable[tuple[Line, BaseBlock]], *, is_new: bool = False) -> Counter[str]:
-    """Add to a scope the lines that it lacks. `is_new` means that the settings came from the same export."""
+def restore(
+    scope: Scope,
+    lines: Iterable[tuple[Line, BaseBlock]],
+    declined: Set[bytes] = frozenset(),
+    *,
+    is_checked: bool = False,
+) -> Counter[str]:
+    """Add to a scope the lines that it lacks. `is_checked` means that the caller has settled who may write."""
+    counts = Counter[str]()
     with scope.transaction():
-        steps = (functools.partial(_restore, scope, *target, is_new) for target in _targets(scope, lines))
-        return Counter(map(scope.atomically, steps))
+        for line, block, entry in _targets(scope, lines):
+            if declined and not declined.isdisjoint([line.sort[:17], *map(links.prefix_for, entry.sources)]):
+                counts["declined by the policy"] += 1  # with its task
+                continue
+            if not is_checked:
+                scope.check_writable(block)
+            counts[scope.atomically(functools.partial(_restore, scope, line, block, entry))] += 1
+    return counts
 
 
-def _restore(scope: Scope, line: Line, block: BaseBlock, entry: Entry, is_new: bool) -> str:
+def _is_later(entry: Entry, kind: str, old: Record) -> bool:
+    """Whether an export has moved on from what an earlier import of it stored."""
+    if kind == "state":
+        return entry.created_at > codec.decode(old.body, Entry).entry.created_at
+    if isinstance(entry, model.Task):
+        stored = codec.decode(old.body, model.Task).entry
+        return entry.completed and not entry.timed_out and (not stored.completed or stored.timed_out)
+    return (
+        isinstance(entry, model.Step) and bool(entry.outcome) and not codec.decode(old.body, model.Step).entry.outcome
+    )
+
+
+def _restore(scope: Scope, line: Line, block: BaseBlock, entry: Entry) -> str:
     transaction = scope.current_transaction()
     partition = Partition(scope.memory_id, scope.namespace, line.block, line.kind)
     kinds = next((kinds for kinds in _MOVES if line.kind in kinds), (line.kind,))
-    if any(transaction.get(partition._replace(kind=kind), entry.id) for kind in kinds):
+    old = next(filter(None, (transaction.get(partition._replace(kind=kind), entry.id) for kind in kinds)), None)
+    if old and not _is_later(entry, line.kind, old):
         return "already there"
-    if not is_new:
-        scope.check_writable(block)
     body: codec.Body[Any] = codec.Body(line.entry, line.labels, line.needs_one_source)
     try:
         if (screened := _screened(scope, block, line.kind, entry)) != entry:
@@ -174,7 +207,7 @@ def _restore(scope: Scope, line: Line, block: BaseBlock, entry: Entry, is_new: b
                 passages.split(entry.content)
             ):
                 record.vectors = line.vectors
-    links.put(transaction, partition, record, links.names_of(partition, body.labels, entry.sources), None)
+    links.put(transaction, partition, record, links.names_of(partition, body.labels, entry.sources), old)
     block.report(scope, "import", [entry.id])
     return "added"
 

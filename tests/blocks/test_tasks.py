@@ -330,3 +330,37 @@ def test_the_policy_covers_every_field(compose):
     tasks.log_decision(ann, id, "pw", rationale="pw", alternatives=["pw"])
     tasks.complete(ann, id, "success", verdict="pw", artifacts={"pw"}, insights=iter(["pw"]))
     assert b"pw" not in everything(ann)
+
+
+def test_deleting_a_captured_message_spares_the_rest_of_its_task(ann):
+    id = tasks.start(ann, "Find order").id
+    (call,) = ann.capture([{"type": "function_call", "name": "track"}])
+    tasks.log_decision(ann, id, "Ask the depot")
+    tasks.complete(ann, id, "success", insights=["Depots answer"])
+    ann.delete(call.id)
+    assert len(tasks.get(ann, id).decisions) == 1 and [hit.entry.kind for hit in tasks.recall(ann, "")] == ["insight"]
+
+
+def test_what_worked_has_the_fix_and_a_test_that_later_passed_is_not_to_be_avoided(ann):
+    with tasks.track(ann, "Fix the build") as task:
+        for action, outcome in (("Run pytest", "failure"), ("Pin urllib3", None), ("Run pytest", "success")):
+            task.log_step(action, outcome=outcome)
+    assert ann.render("build").text.endswith("What worked: Pin urllib3 → Run pytest")
+
+
+def test_a_run_is_not_hidden_by_a_longer_one_of_other_tasks(ann):
+    work(ann, "good", "grep")
+    work(ann, "bad", "grep edit", "failure")
+    assert [pattern.steps for pattern in tasks.patterns(ann)] == [("grep",), ("grep", "edit")]
+
+
+def test_a_result_reaches_its_call_in_the_parent_and_work_on_a_child_revives_it(app, ann, clock):
+    parent = tasks.start(ann, "outer").id
+    ann.capture([{"type": "function_call", "call_id": "c", "name": "delegate"}])
+    tasks.start(ann, "inner", parent=parent)
+    ann.capture([{"type": "function_call_output", "call_id": "c", "output": "Error: no"}])
+    child = tasks.start(app.scope(user="ann", thread="other"), "elsewhere", parent=parent).id
+    clock.advance(hours=1)
+    assert tasks.active(ann) is None
+    tasks.log_step(ann, child, "resume")
+    assert [step.outcome for step in tasks.active(ann).steps] == ["failure"] and ann.forget() == 3 + 2

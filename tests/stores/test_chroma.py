@@ -1,11 +1,12 @@
 import contextlib
+import signal
 
 import numpy as np
 import pytest
 
 from crux_memory import InvalidInput, Scope, StoreError, episodes, memory
 from crux_memory.recall import cache, vectors
-from crux_memory.stores import ChromaStore, InMemoryStore, SQLiteStore
+from crux_memory.stores import ChromaStore, InMemoryStore, SQLiteStore, chroma_index
 from crux_memory.testing import STORE_CHECKS
 
 SPACE = np.random.default_rng(0).normal(size=(1000, 24))
@@ -122,3 +123,23 @@ def test_it_takes_a_folder_or_both_parts(path):
     for options in ({}, {"records": path}, {"path": path, "client": object()}):
         with pytest.raises(InvalidInput):
             ChromaStore(**options)
+
+
+def test_records_restored_from_a_backup_get_their_vectors_back(chroma, tmp_path):
+    fill(ann := Scope(chroma, "app", "ann"))
+    chroma.records.backup(tmp_path / "backup")
+    log.delete(ann, "200")
+    restored = ChromaStore(records=tmp_path / "backup", client=chroma._index._client)
+    assert ids(Scope(restored, "app", "ann"), "q200")[0] == "200"
+
+
+def test_a_hung_server_holds_up_no_write_for_long(chroma_server, path, monkeypatch):
+    monkeypatch.setattr(chroma_index, "ANSWER_SECONDS", 0.3)
+    fill(ann := Scope(ChromaStore(records=path, client=chroma_server.client()), "app", "ann"), 3)
+    chroma_server.process.send_signal(signal.SIGSTOP)
+    try:
+        assert log.record(ann, "late 700")
+        with pytest.raises(StoreError, match="does not answer"):
+            ann.forget(scrub=False)
+    finally:
+        chroma_server.process.send_signal(signal.SIGCONT)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import attrs
 
-from crux_memory.blocks.base import Offer, setting
+from crux_memory.blocks.base import Offer, check_scope, setting
 from crux_memory.blocks.block import Block
 from crux_memory.blocks.tasks import calls, lessons
 from crux_memory.blocks.tasks import patterns as learning
@@ -32,7 +32,7 @@ from crux_memory.results import Results
 from crux_memory.times import Duration, When, to_duration, to_utc
 from crux_memory.turns import Turn
 from crux_memory.twins import twin
-from crux_memory.values import check_count, check_keywords, check_names
+from crux_memory.values import check_count, check_keywords, check_name, check_names, one_of
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -59,9 +59,7 @@ class TaskEpisodes(Block):
 
     def start(self, scope: Scope, goal: str | None = None, **fields: Unpack[TaskFields]) -> Task:
         """Open a task, with any of `type`, `domain`, `complexity`, `context`, `tags`, `emotion` and `parent`."""
-        book = self._book(scope)
-        check_keywords(fields, TaskFields)
-        task = scope.screen(new_entry(Task, NO_GOAL if goal is None else goal, scope.now(), scope.thread, fields))
+        book, task = self._book(scope), _new_task(scope, goal, fields)
 
         def step() -> Task:
             if task.parent:
@@ -79,6 +77,8 @@ class TaskEpisodes(Block):
 
     def ensure(self, scope: Scope, goal: str | None = None, **fields: Unpack[TaskFields]) -> Task:
         """The active task, or else a new one. Racing callers get the same."""
+        check_scope(scope)
+        _new_task(scope, goal, fields)
         return scope.atomically(lambda: self.active(scope) or self.start(scope, goal, **fields))
 
     def track(self, scope: Scope, goal: str | None = None, **fields: Unpack[TaskFields]) -> Tracked:
@@ -178,8 +178,11 @@ class TaskEpisodes(Block):
         """Whole tasks that pass every filter given, newest first. `since` and `until` bound the start."""
         started, book, offset = time.perf_counter(), self._book(scope), check_count(offset, "offset")
         wanted = [
-            f"{name} {value}" for name, value in (("parent", parent), ("type", type), ("domain", domain)) if value
+            f"{name} {check_name(value, name)}"
+            for name, value in (("parent", parent), ("type", type), ("domain", domain))
+            if value
         ]
+        one_of(None, True, False)(completed, "completed")
         wanted += [f"tag {tag}" for tag in check_names(tags, "tags")]
         wanted += ["open"] * (completed is False and not archived) + ["archived" if archived else "listed"]
         first, last = (None if when is None else to_utc(when, "since or until") for when in (since, until))
@@ -305,3 +308,8 @@ class TaskEpisodes(Block):
     aupdate = twin(update)
     aarchive = twin(archive)
     arestore = twin(restore)
+
+
+def _new_task(scope: Scope, goal: str | None, fields: TaskFields) -> Task:
+    check_keywords(fields, TaskFields)
+    return scope.screen(new_entry(Task, NO_GOAL if goal is None else goal, scope.now(), scope.thread, fields))

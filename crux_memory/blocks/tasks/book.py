@@ -109,7 +109,8 @@ class TaskBook:
             raise Conflict(f"the task {id!r} is archived; restore it first")
         if task.completed and not task.timed_out:
             raise Conflict(f"the task {id!r} is already complete")
-        return self.touch(task) if task.timed_out else task
+        parent = self.tasks.get(task.parent) if task.parent else None
+        return self.touch(task) if task.timed_out or (parent and parent.timed_out) else task
 
     def touch(self, task: Task) -> Task:
         """Note activity on a task that is open or timed out, and return it open."""
@@ -129,9 +130,13 @@ class TaskBook:
 
     def next_number(self, task: Task) -> int:
         """Whoever asks expects that number to stay free, so a racing step makes their write run again."""
-        number = 1 + sum(step.number for step in self.steps.series(task.id, 1, guarded=False))
+        memo, key = self._scope.current_transaction().memo, (self.steps.partition, task.id)
+        number: int = memo.get(key, 0)  # a scan would sort all the steps that this transaction has staged
+        if not (number and self.steps.get(self._step_id(task, number))):
+            number = 1 + sum(step.number for step in self.steps.series(task.id, 1, guarded=False))
         while self.steps.get(self._step_id(task, number)):
             number += 1
+        memo[key] = number
         return number
 
     def add_step(self, task: Task, step: Step) -> Step:

@@ -28,14 +28,20 @@ def log_calls(scope: Scope, book: TaskBook, task: Task, turn: Turn) -> list[Step
             step = Step(id="new", content=str(call), at=message.at, created_at=scope.now(), thread=scope.thread)
             with contextlib.suppress(InvalidInput):  # a full task must not cost the turn
                 changed.append(book.add_step(task, step.replace(tool=call.name, call=call.id, sources=(message.id,))))
-        if message.answers and (asked := _call_of(book, task, message)):
+        if message.answers and (found := _call_of(book, task, message)):
+            owner, asked = found
             outcome = "failure" if message.failed or _ERROR.match(message.content) else "success"
             step = asked.replace(outcome=outcome, output=message.content, sources=(*asked.sources, message.id))
-            book.steps.place(step, task.id, step.number)
+            book.steps.place(step, owner.id, step.number)
             changed.append(step)
     return changed
 
 
-def _call_of(book: TaskBook, task: Task, result: Message) -> Step | None:
-    steps = (step for limit in (8, _UNANSWERED) for step in book.steps.series(task.id, limit))
-    return next((step for step in steps if step.call == result.answers and not step.outcome), None)
+def _call_of(book: TaskBook, task: Task | None, result: Message) -> tuple[Task, Step] | None:
+    """The step that awaits this result, in the task or, if the call started a child, in an ancestor."""
+    while task and not task.completed:
+        for step in (step for limit in (8, _UNANSWERED) for step in book.steps.series(task.id, limit)):
+            if step.call == result.answers and not step.outcome:
+                return task, step
+        task = book.tasks.get(task.parent) if task.parent else None
+    return None

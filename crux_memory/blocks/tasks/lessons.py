@@ -61,7 +61,9 @@ def sources(task: Task, *groups: Sequence[Step]) -> tuple[str, ...]:
 
 
 def lessons(task: Task, now: datetime) -> Iterator[Lesson]:
-    goal, failed, worked = clip(task.content, 1000), task.failed_attempts, task.working_steps
+    goal, worked = clip(task.content, 1000), task.working_steps
+    fine = {step.action for step in worked}  # such as a test that failed, and later passed
+    failed = [step for step in task.failed_attempts if step.action not in fine]
     about = clip(" ".join(map(str, filter(None, [task.type, task.domain, *task.context.values(), *task.tags]))), 1000)
     described = {"task_id": task.id, "outcome": task.outcome, "type": task.type, "domain": task.domain}
     base = Lesson(id=task.id, content=task.content, at=task.ended_at or now, created_at=now, thread=task.thread)

@@ -147,9 +147,9 @@ class Task(Entry, frozen=True, kw_only=True):
 
     @property
     def working_steps(self) -> Sequence[Step]:
-        """Those that succeeded or, if none says so, those that did not fail."""
-        succeeded = [step for step in self.steps if step.outcome == "success"]
-        return succeeded or [step for step in self.steps if step.outcome != "failure"]
+        """Those that did not fail, up to the last that succeeded."""
+        last = max((step.number for step in self.steps if step.outcome == "success"), default=limits.STEPS)
+        return [step for step in self.steps if step.outcome != "failure" and step.number <= last]
 
     @property
     def success_pattern(self) -> str | None:

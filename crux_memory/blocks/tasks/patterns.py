@@ -91,7 +91,7 @@ def find(traces: Sequence[Trace], min_tasks: int) -> Sequence[Pattern]:
         (kind, part)
         for (kind, steps), tasks in support.items()
         for part in (steps[1:], steps[:-1])
-        if len(support.get((kind, part), ())) == len(tasks)
+        if support.get((kind, part)) == tasks
     }
     found = [
         Pattern(*key, tuple(tasks), sum(tasks.values()))
