@@ -8,6 +8,7 @@ from crux_memory.blocks import RecentMessages as recent_messages
 from crux_memory.blocks import Reflections as reflections
 from crux_memory.blocks import TaskEpisodes as task_episodes
 from crux_memory.blocks import WorkingState as working_state
+from crux_memory.blocks.base import Offer
 from crux_memory.composer import Memory, memory
 from crux_memory.entries import Entry, EntryFields, Hit
 from crux_memory.errors import (
@@ -28,6 +29,7 @@ from crux_memory.policy import Policy, redact_secrets
 from crux_memory.recall.embedders import local_embedder, openai_embedder
 from crux_memory.recall.selection import RecallOptions
 from crux_memory.renderers import Prompt, Section
+from crux_memory.results import Results
 from crux_memory.scope import Scope
 from crux_memory.tools import Tool
 from crux_memory.transfer.exporting import export_store
@@ -50,10 +52,12 @@ __all__ = [
     "Memory",
     "Message",
     "NotFound",
+    "Offer",
     "Policy",
     "Prompt",
     "Proposal",
     "RecallOptions",
+    "Results",
     "Scope",
     "Section",
     "StoreError",

@@ -11,14 +11,15 @@ from crux_memory.blocks import BaseBlock, Block
 from crux_memory.blocks.facts import WAITING
 from crux_memory.errors import InvalidInput
 from crux_memory.events import Subscriber
-from crux_memory.ledger import Setup
 from crux_memory.namespaces import NamespaceRule
 from crux_memory.policy import NO_POLICY, Policy
+from crux_memory.progress import Progress, no_progress
 from crux_memory.recall import cache
 from crux_memory.renderers import formats
 from crux_memory.renderers.formats import RendererChoice
 from crux_memory.renderers.tokens import TokenizerChoice, check_tokenizer
 from crux_memory.scope import Scope
+from crux_memory.setup import Setup
 from crux_memory.stores import Store, StoreLike, journal, open_store
 from crux_memory.times import Clock, system_clock, to_utc
 from crux_memory.twins import twin
@@ -69,7 +70,7 @@ class Memory:
         return [Scope(self.store, self.id, name, setup=self.setup) for name in sorted(names)]
 
     def sweep(
-        self, *, dry_run: bool = False, namespace: str | None = None, progress: Callable[[float], object] = float
+        self, *, dry_run: bool = False, namespace: str | None = None, progress: Progress = no_progress
     ) -> Mapping[str, int]:
         """Apply `retention`, `max_entries` and `ttl`, in every namespace or one. Returns the count for each block.
 
@@ -84,9 +85,7 @@ class Memory:
             )
         return counts
 
-    def reindex(
-        self, *, namespace: str | None = None, progress: Callable[[float], object] = float
-    ) -> Mapping[str, int]:
+    def reindex(self, *, namespace: str | None = None, progress: Progress = no_progress) -> Mapping[str, int]:
         """Embed everything again, as a change of model needs. Returns the count for each block.
 
         It commits in batches. If it raises, call it again.
@@ -100,7 +99,7 @@ class Memory:
         return self.scopes() if namespace is None else [Scope(self.store, self.id, namespace, setup=self.setup)]
 
     def _in_each(
-        self, scopes: Sequence[Scope], action: Callable[[BaseBlock, Scope], int], progress: Callable[[float], object]
+        self, scopes: Sequence[Scope], action: Callable[[BaseBlock, Scope], int], progress: Progress
     ) -> Mapping[str, int]:
         counts = dict.fromkeys((block.id for block in self.blocks), 0)
         for done, scope in enumerate(scopes, 1):

@@ -68,7 +68,7 @@ class Message(Entry, frozen=True, kw_only=True):
         )
 
     def labels(self) -> Iterable[str]:
-        return (f"thread {self.thread or ''}",)
+        return (thread_label(self.thread),)
 
 
 def field(source: object, *names: str) -> Any:
@@ -84,6 +84,10 @@ def check_messages(messages: Iterable[Any]) -> list[Any]:
     if isinstance(messages, (str, bytes, Mapping)) or not isinstance(messages, Iterable) or field(messages, "role"):
         raise InvalidInput("messages must be a list, as in [{'role': 'user', 'content': '...'}]")
     return list(messages)
+
+
+def thread_label(thread: str | None) -> str:
+    return f"thread {thread or ''}"
 
 
 def role_of(raw: object) -> str | None:

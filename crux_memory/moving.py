@@ -5,15 +5,16 @@ import os
 from collections import Counter
 
 from crux_memory import catalog
-from crux_memory.ledger import Setup
+from crux_memory.progress import Progress, no_progress
 from crux_memory.scope import Scope
+from crux_memory.setup import Setup
 from crux_memory.stores import StoreLike, opened_store
 from crux_memory.transfer.importing import Imported, batches
-from crux_memory.transfer.reading import Progress, values
+from crux_memory.transfer.reading import values
 from crux_memory.transfer.restoring import Export, restore, size
 
 
-def import_store(store: StoreLike, path: str | os.PathLike[str], *, progress: Progress = float) -> Imported:
+def import_store(store: StoreLike, path: str | os.PathLike[str], *, progress: Progress = no_progress) -> Imported:
     """Put an export's memories and namespaces into a store, under their own names.
 
     The whole file is checked first. It then commits in batches; if that is cut short, run it again.

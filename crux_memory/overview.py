@@ -10,8 +10,8 @@ from crux_memory.blocks import BaseBlock, Block, Episodes, Facts, RecentMessages
 from crux_memory.composer import Memory
 from crux_memory.entries import Entry
 from crux_memory.errors import NotFound
-from crux_memory.ledger import Setup
 from crux_memory.scope import Scope
+from crux_memory.setup import Setup
 from crux_memory.stores import Store, codec
 from crux_memory.values import check_name
 

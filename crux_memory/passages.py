@@ -1,4 +1,4 @@
-"""Long entries are indexed, embedded and shown by the passage. Changing the cuts means raising `analysis.VERSION`."""
+"""Long entries are indexed, embedded and shown by the passage. Changing the cuts means raising `analysis._REVISION`."""
 
 import re
 from collections.abc import Iterator

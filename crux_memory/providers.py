@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
@@ -52,12 +53,17 @@ def _for_responses(message: Message) -> Iterator[dict[str, Any]]:
 
 def _for_anthropic(message: Message) -> Iterator[dict[str, Any]]:
     if message.answers:
-        result = {"type": "tool_result", "tool_use_id": message.answers, "content": message.content}
+        result = {"type": "tool_result", "tool_use_id": _plain_id(message.answers), "content": message.content}
         yield result | {"is_error": True} if message.failed else result
     elif message.text:
         yield {"type": "text", "text": message.text}
     for call in message.calls:
-        yield {"type": "tool_use", "id": call.id, "name": call.name, "input": _object(call.arguments)}
+        yield {"type": "tool_use", "id": _plain_id(call.id), "name": call.name, "input": _object(call.arguments)}
+
+
+def _plain_id(id: str) -> str:
+    """Anthropic refuses other characters, which other providers' ids may have."""
+    return re.sub("[^A-Za-z0-9_-]", lambda match: f"-{ord(match[0]):x}-", id)
 
 
 def _object(arguments: str) -> dict[str, Any]:

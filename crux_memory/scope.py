@@ -8,14 +8,15 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from crux_memory import catalog, display, limits
+from crux_memory.base_scope import BaseScope
 from crux_memory.blocks import BaseBlock, Block, TaskEpisodes
 from crux_memory.blocks.proposals import Proposals
 from crux_memory.blocks.tasks.book import KIND as TASKS
 from crux_memory.chat import capturing, injection
 from crux_memory.entries import Entry
 from crux_memory.errors import CruxError, InvalidInput, NotFound
-from crux_memory.ledger import Ledger
-from crux_memory.messages import Message, check_messages, read_message
+from crux_memory.messages import Message, check_messages, read_message, thread_label
+from crux_memory.progress import Progress, no_progress
 from crux_memory.recall import cache, embedding
 from crux_memory.renderers import Prompt
 from crux_memory.renderers.budget import Draft
@@ -35,7 +36,7 @@ PER_THREAD = "per thread"
 _SHORTEST_PASTED = 16  # a shorter prompt may be something that the user would say anyway
 
 
-class Scope(Ledger):
+class Scope(BaseScope):
     """One user's memory, and optionally one thread of it. Cheap to make, and safe to share between threads.
 
     Get one from `Memory.scope`, or make one directly to use blocks with no composer.
@@ -86,10 +87,10 @@ class Scope(Ledger):
         said = [[injection.without_memory(message.content) for message in read_message(raw, now)] for raw in messages]
         query = "".join(said[position][-1:])[-limits.CONTENT_BYTES // 4 :]
         held = {policy.redacted(content) for contents in said for content in contents}
-        given = injection.already_given(messages[:position] + messages[position + 1 :]) + "\n"
+        given = injection.already_given(messages[:position] + messages[position + 1 :])
 
         def known(entry: Entry) -> bool:
-            return entry.content in held or f" {contained(entry.content)}\n" in given
+            return entry.content in held or (bool(given) and f" {contained(entry.content)}\n" in given)
 
         return self._render(query, budget, injection.delimited, known).text
 
@@ -157,7 +158,7 @@ class Scope(Ledger):
         extract: bool = False,
         *,
         user: str | None = None,
-        progress: Callable[[float], object] = float,
+        progress: Progress = no_progress,
     ) -> Imported:
         """Add what is new in an export from ChatGPT, Claude, mem0 or us, or in OpenAI or ShareGPT messages.
 
@@ -199,7 +200,7 @@ class Scope(Ledger):
             for partition in self.partitions():
                 if partition.kind == PER_THREAD:
                     shelf = BaseBlock(partition.block).shelf_of(self, PER_THREAD, Entry)
-                    for entry in shelf.find(f"thread {self.thread or ''}"):
+                    for entry in shelf.find(thread_label(self.thread)):
                         shelf.remove(entry.id)
 
         self.atomically(step)

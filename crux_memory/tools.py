@@ -133,7 +133,7 @@ class Tools:
         text, failed = self.call(asked.name, asked.arguments)
         formats: dict[str, Provider] = {"tool_use": "anthropic", "function_call": "responses"}
         answer = Message(id="", content=text, at=now, created_at=now, answers=asked.id, failed=failed)
-        return write_messages([answer], formats.get(field(call, "type"), "openai"))[0]
+        return write_messages([answer], formats.get(str(field(call, "type")), "openai"))[0]
 
     acall = twin(call)
     arun = twin(run)

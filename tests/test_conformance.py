@@ -2,6 +2,7 @@ import itertools
 import runpy
 from pathlib import Path
 
+import attrs
 import pytest
 
 from crux_memory import Block, episodes, facts, procedures, recent_messages, reflections, task_episodes
@@ -101,3 +102,12 @@ class Forgetful(InMemoryStore):
 def test_a_broken_store_is_caught(kind, complaint):
     with pytest.raises(AssertionError, match=complaint):
         check_store(kind)
+
+
+def test_a_slotted_block_keeps_its_class_defaults():
+    @attrs.frozen(kw_only=True)
+    class Own(episodes):
+        most: int = 3
+        priority = 55
+
+    assert (Own().priority, Own().title, Own(priority=1).priority) == (55, "Relevant episodes", 1)

@@ -186,3 +186,10 @@ def test_a_memory_that_mem0_edited_replaces_its_earlier_text(ann, save):
     for city, updated in (("Paris", None), ("Rome", "2026-02-01"), ("Oslo", "2026-03-01"), ("Paris", None)):
         ann.import_file(save([{"id": "m", "memory": city, "created_at": "2026-01-01", "updated_at": updated}]))
     assert [fact.content for fact in known.list(ann)] == ["Oslo"]
+
+
+def test_a_file_can_go_into_a_second_block(compose):
+    other = episodes("other")
+    ann = compose(log, other).scope(user="ann")
+    first = ann.import_file(SAMPLES / "chatgpt.json")
+    assert ann.import_file(SAMPLES / "chatgpt.json", into=other).added == first.added == other.count(ann)

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 #: An entry, a hit (which may be cut to its best passage), or entries that must stay or go together.
 Offer = Entry | Hit | tuple[Entry, ...]
 
+_FIELD = type(attrs.field())
+
 
 def setting(name: str, default: Any, check: Callable[[Any, str], object] | None = None) -> Any:
     """A field whose default a subclass can change with a plain class attribute. None skips `check`."""
@@ -36,8 +38,12 @@ def setting(name: str, default: Any, check: Callable[[Any, str], object] | None 
         if check and (value is not None or default is not None):
             check(value, name)
 
-    fallback = attrs.Factory(lambda block: getattr(type(block), name, default), takes_self=True)
-    return attrs.field(default=fallback, validator=validate, kw_only=True)
+    def class_default(block: BaseBlock) -> Any:
+        written = (vars(cls).get("_as_written", vars(cls)) for cls in type(block).__mro__)
+        value = next((attributes[name] for attributes in written if name in attributes), default)
+        return default if isinstance(value, _FIELD) else value
+
+    return attrs.field(default=attrs.Factory(class_default, takes_self=True), validator=validate, kw_only=True)
 
 
 def check_scope(scope: object) -> None:
@@ -72,6 +78,12 @@ class BaseBlock:
 
     #: Whether the section shows its entries in time order, with their dates.
     dated: ClassVar[bool] = False
+    _as_written: ClassVar[dict[str, Any]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "_as_written" not in vars(cls):  # to add slots, attrs makes the class again, without these attributes
+            cls._as_written = dict(vars(cls))
 
     def __attrs_post_init__(self) -> None:
         check_name(self.id, "a block's id")

@@ -8,10 +8,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from crux_memory.blocks.base import Offer
-from crux_memory.blocks.block import Block, Draft
+from crux_memory.blocks.block import Block, NewEntry
 from crux_memory.blocks.shelf import Shelf
 from crux_memory.entries import Entry, EntryFields, Hit
 from crux_memory.errors import Conflict, InvalidInput
+from crux_memory.results import Results
 from crux_memory.stores.links import digest
 from crux_memory.twins import twin
 from crux_memory.values import check_name, check_number, optional_name
@@ -97,7 +98,7 @@ class Beliefs(Block[Fact]):
             scope, [self._new_fact(scope, content, fields)], lambda new: self._learn(scope, new, fields)
         )[0]
 
-    def _new_fact(self, scope: Scope, content: str, fields: Mapping[str, Any]) -> Draft[Fact]:
+    def _new_fact(self, scope: Scope, content: str, fields: Mapping[str, Any]) -> NewEntry[Fact]:
         common = dict(fields)
         own = {name: common.pop(name, None) for name in ("subject", "replaces", "confidence")}
         return self._new(scope, content, common, **own)
@@ -160,15 +161,14 @@ class Beliefs(Block[Fact]):
     def _current(self, scope: Scope, subject: str | None) -> Fact | None:
         return next(iter(self.shelf(scope).find(label("subject", subject), 1)), None) if subject else None
 
-    def history(self, scope: Scope, subject: str) -> Sequence[Fact]:
+    def history(self, scope: Scope, subject: str) -> Results[Fact]:
         """What was believed on a subject, newest first. Each fact held from its `at` until its `replaced_at`."""
         wanted = label("subject", check_name(subject, "subject"))
         facts = self._history(scope).find(wanted)
-        for position, (later, fact) in enumerate(
-            itertools.pairwise(facts), 1
-        ):  # one may have been backdated in between
+        # A fact may have been backdated in between two others.
+        for position, (later, fact) in enumerate(itertools.pairwise(facts), 1):
             facts[position] = fact.replace(replaced_at=min(fact.replaced_at or later.at, later.at))
-        return [*self.shelf(scope).find(wanted), *facts]
+        return Results([*self.shelf(scope).find(wanted), *facts])
 
     def _lookup(self, scope: Scope, id: str) -> Fact | None:
         return self.shelf(scope).get(id) or self._history(scope).get(id)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from crux_memory.scope import Scope
 
 T = TypeVar("T")
-Draft = tuple[E, bool]  # a checked entry, and whether the caller chose its id
+NewEntry = tuple[E, bool]  # a checked entry, and whether the caller chose its id
 
 _BULK = 100
 _SWEEP_BATCH = 500
@@ -47,13 +47,13 @@ class Block(BaseBlock, Generic[E]):
         """
         return self._record(scope, [self._new(scope, content, fields)], self.shelf(scope).add)[0]
 
-    def _new(self, scope: Scope, content: str, fields: Mapping[str, Any], **own: Any) -> Draft[E]:
+    def _new(self, scope: Scope, content: str, fields: Mapping[str, Any], **own: Any) -> NewEntry[E]:
         check_keywords(fields, EntryFields)
         check_scope(scope)
         entry = new_entry(self.entry_type, content, scope.now(), scope.thread, {**fields, **own})
         return cast("E", scope.screen(entry)), fields.get("id") is not None
 
-    def _record(self, scope: Scope, drafts: Sequence[Draft[E]], write: Callable[[E], E | None]) -> Sequence[E]:
+    def _record(self, scope: Scope, drafts: Sequence[NewEntry[E]], write: Callable[[E], E | None]) -> Sequence[E]:
         """`write` each entry that is not a retry. `write` may return another entry that stands in for it."""
         sources = {source for entry, _ in drafts for source in entry.sources}
         sources_seen: set[str] = set()
@@ -127,6 +127,9 @@ class Block(BaseBlock, Generic[E]):
         entry = self._require(scope, id)
         self.report(scope, "get", [id], started)
         return entry
+
+    def holds(self, scope: Scope, id: str) -> bool:
+        return self._lookup(scope, id) is not None
 
     def _lookup(self, scope: Scope, id: str) -> E | None:
         return self.shelf(scope).get(id)

@@ -22,7 +22,7 @@ from crux_memory.messages import Message
 from crux_memory.tools import Tool
 from crux_memory.turns import Turn
 from crux_memory.twins import resolve, twin
-from crux_memory.values import check_function, one_of
+from crux_memory.values import check_function, check_name, check_number, one_of
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -46,8 +46,8 @@ class Facts(Beliefs):
     #: What a model finds is held for review, written at once, or (with "manual") never extracted.
     write: Literal["propose", "auto", "manual"] = setting("write", "propose", one_of("propose", "auto", "manual"))
 
-    priority = 70
-    title = "Facts"
+    priority: float = setting("priority", 70, check_number)
+    title: str | None = setting("title", "Facts", check_name)
     wanted: ClassVar[str] = "lasting facts about the user: who they are, what they have, want and prefer"
 
     def proposal_shelf(self, scope: Scope) -> Shelf[Proposal]:
@@ -116,7 +116,7 @@ class Facts(Beliefs):
         for _, turn in itertools.groupby(queue, lambda message: message.metadata["turn"]):
             messages = list(turn)
             try:
-                self._finish(scope.in_thread(messages[0].thread), waiting, messages)
+                self._finish(scope.with_thread(messages[0].thread), waiting, messages)
             except CruxError as error:  # it stays in the queue, and must not hold up the turns behind it
                 failures.append(error)
                 scope.atomically(functools.partial(_mark_failed, waiting, messages))
@@ -166,6 +166,25 @@ class Facts(Beliefs):
             with contextlib.suppress(Declined):
                 self._offer(scope, content, fields)
 
+    def _stale(self, scope: Scope) -> list[tuple[Shelf[Any], str]]:
+        """`retention` also covers text that is not yet a fact: proposals, and messages that await extraction."""
+        shelves: list[Shelf[Any]] = [self.proposal_shelf(scope), self.shelf_of(scope, WAITING, Message)]
+        held = [(shelf, entry) for shelf in shelves if self.retention for entry in shelf.newest()]
+        return [(shelf, entry.id) for shelf, entry in held if self._expired(entry, scope.now())]
+
+    def count_overdue(self, scope: Scope) -> int:
+        return super().count_overdue(scope) + len(self._stale(scope))
+
+    def sweep(self, scope: Scope, *, dry_run: bool = False) -> int:
+        def step() -> int:
+            stale = self._stale(scope)
+            for shelf, id in () if dry_run else stale:
+                shelf.remove(id)
+                self.report(scope, "evict", [id], last_gc_at=scope.now(), last_gc_evicted=len(stale))
+            return len(stale)
+
+        return super().sweep(scope, dry_run=dry_run) + scope.atomically(step)
+
     def tools(self, scope: Scope) -> Iterable[Tool]:
         def remember(content: str, subject: str | None = None) -> str:
             kept = self._offer(scope, content, {"subject": subject or None})
@@ -185,7 +204,7 @@ class Facts(Beliefs):
 def _mark_failed(waiting: Shelf[Message], messages: Sequence[Message]) -> None:
     for message in messages:
         if waiting.get(message.id):
-            waiting.keep(message.replace(metadata=message.metadata | {"failed": True}))
+            waiting.put_unguarded(message.replace(metadata=message.metadata | {"failed": True}))
 
 
 class Procedures(Facts):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from crux_memory.blocks.beliefs import Fact, FactFields
 from crux_memory.blocks.facts import Facts, Proposal
 from crux_memory.errors import NotFound
+from crux_memory.results import Results
 from crux_memory.twins import twin
 from crux_memory.values import check_name
 
@@ -35,10 +36,10 @@ class Proposals:
                 return block, proposal
         raise NotFound(f"there is no pending proposal {id!r}; it may have been reviewed already")
 
-    def list(self) -> Sequence[Proposal]:
+    def list(self) -> Results[Proposal]:
         """Oldest first."""
         found = [proposal for block in self._blocks() for proposal in block.proposal_shelf(self._scope).newest()[::-1]]
-        return sorted(found, key=lambda proposal: proposal.at)
+        return Results(sorted(found, key=lambda proposal: proposal.at))
 
     def approve(self, id: str) -> Fact:
         """Turn a proposal into a fact. Of two racing approvals, one writes and the other gets `NotFound`."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from crux_memory.blocks.block import Block
 from crux_memory.entries import EntryFields
-from crux_memory.messages import Message, ToolCall
+from crux_memory.messages import Message, ToolCall, thread_label
 from crux_memory.providers import Provider, write_messages
 from crux_memory.results import Results
 from crux_memory.tools import Tool
@@ -50,7 +50,7 @@ class RecentMessages(Block[Message]):
     def list(self, scope: Scope, *, limit: int | None = None, offset: int = 0) -> Results[Message]:
         """This thread's messages, newest first."""
         limit = None if limit is None else check_count(limit, "limit")
-        return Results(self.shelf(scope).find(f"thread {scope.thread or ''}", limit, check_count(offset, "offset")))
+        return Results(self.shelf(scope).find(thread_label(scope.thread), limit, check_count(offset, "offset")))
 
     def count(self, scope: Scope) -> int:
         return len(self.list(scope))

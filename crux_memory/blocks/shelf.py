@@ -81,9 +81,9 @@ class Shelf(Generic[E]):
     def put(self, entry: E) -> None:
         """Write an entry, in place of any that has its id."""
         self.scope.check_writable(self.block)
-        self.keep(entry)
+        self.put_unguarded(entry)
 
-    def keep(self, entry: E) -> None:
+    def put_unguarded(self, entry: E) -> None:
         """As `put`, for text that is already stored, which a writer may move without the app's code."""
         self._write(entry, self._transaction.get(self.partition, entry.id))
 

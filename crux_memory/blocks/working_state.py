@@ -20,7 +20,7 @@ from crux_memory.stores.links import digest
 from crux_memory.times import Duration, to_duration
 from crux_memory.tools import Tool, object_schema
 from crux_memory.twins import twin
-from crux_memory.values import check_json
+from crux_memory.values import check_count, check_json, check_name, check_number
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -36,9 +36,9 @@ class WorkingState(BaseBlock, Generic[T]):
     #: How long the value lasts after its last write.
     ttl: Duration | None = setting("ttl", None, to_duration)
 
-    priority = 90
-    title = "Working state"
-    limit = 1000  # each field is shown as an entry
+    priority: float = setting("priority", 90, check_number)
+    title: str | None = setting("title", "Working state", check_name)
+    limit: int = setting("limit", 1000, check_count)  # each field is shown as an entry
 
     def _shelf(self, scope: Scope) -> Shelf[Entry]:
         return self.shelf_of(scope, "state", Entry)

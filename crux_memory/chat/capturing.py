@@ -15,7 +15,7 @@ from crux_memory.blocks import BaseBlock
 from crux_memory.chat.injection import without_memory
 from crux_memory.entries import Entry, new_entry
 from crux_memory.errors import Conflict, Declined
-from crux_memory.messages import Message, read_message, reply_messages, role_of
+from crux_memory.messages import Message, field, read_message, reply_messages, role_of
 from crux_memory.stores.links import digest
 from crux_memory.tools import RESULT_START
 from crux_memory.turns import Turn
@@ -65,7 +65,12 @@ def after_last_reply(scope: Scope, transcript: list[Any], reply: object) -> tupl
 
 
 def _after_assistants(transcript: Sequence[Any]) -> Iterator[int]:
-    return (at + 1 for at in reversed(range(len(transcript))) if role_of(transcript[at]) == "assistant")
+    return (at + 1 for at in reversed(range(len(transcript))) if _is_models(transcript[at]))
+
+
+def _is_models(raw: object) -> bool:
+    """Whether the model wrote it. Calls of a provider's own tools, such as `computer_call`, have no role."""
+    return role_of(raw) == "assistant" or str(field(raw, "type")).endswith("_call")
 
 
 def _read(scope: Scope, raw: Sequence[Any]) -> list[Message]:

@@ -28,9 +28,8 @@ def already_given(messages: Sequence[Any]) -> str:
         for message in messages
         if role_of(message) in ("system", "user")
     )
-    return "\n".join(
-        text if role == "system" else text.partition(_OPENING)[2].partition(_CLOSING)[0] for role, text in texts
-    )
+    given = (text if role == "system" else text.partition(_OPENING)[2].partition(_CLOSING)[0] for role, text in texts)
+    return "".join(f"{text}\n" for text in given if text)
 
 
 def last_user_message(messages: Sequence[Any]) -> int | None:

@@ -14,7 +14,7 @@ from crux_memory.cli.command import Session, block_option, command, main, tags_o
 from crux_memory.cli.output import one_line
 from crux_memory.entries import Entry
 from crux_memory.overview import find
-from crux_memory.views import plain
+from crux_memory.plain import plain
 
 
 def json_value(context: click.Context, option: click.Parameter, text: str | None) -> Any:

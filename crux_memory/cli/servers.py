@@ -20,7 +20,8 @@ def mcp(session: Session, auto_approve: bool) -> None:
     scope = session.scope
     if auto_approve:
         blocks = [
-            attrs.evolve(block, write="auto") if isinstance(block, Facts) else block for block in scope.setup.blocks
+            attrs.evolve(block, write="auto") if isinstance(block, Facts) and block.write == "propose" else block
+            for block in scope.setup.blocks
         ]
         scope.setup = attrs.evolve(scope.setup, blocks=blocks)
     with contextlib.redirect_stdout(session.output.stream):

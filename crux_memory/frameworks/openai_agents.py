@@ -7,6 +7,7 @@ from crux_memory.blocks import BaseBlock, Shelf
 from crux_memory.chat.injection import with_memory
 from crux_memory.entries import Entry, new_entry
 from crux_memory.errors import require
+from crux_memory.messages import thread_label
 from crux_memory.policy import Policy
 from crux_memory.scope import PER_THREAD, Scope
 from crux_memory.twins import in_thread
@@ -28,7 +29,7 @@ class _Item(Entry, frozen=True, kw_only=True):
     item: dict[str, Any]
 
     def labels(self) -> tuple[str]:
-        return (f"thread {self.thread or ''}",)
+        return (thread_label(self.thread),)
 
 
 def _redacted(policy: Policy, value: Any, key: str = "") -> Any:
@@ -51,7 +52,7 @@ class CruxSession:
         self._shelf: Shelf[_Item] = _SESSIONS.shelf_of(scope, PER_THREAD, _Item)
 
     def _latest(self, limit: int | None) -> list[_Item]:
-        return self._shelf.find(f"thread {self.scope.thread or ''}", limit)
+        return self._shelf.find(thread_label(self.scope.thread), limit)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         if limit is None and self.session_settings:

@@ -38,7 +38,7 @@ class _Site:
 
     def __init__(self, memory: Memory, token: str, port: int) -> None:
         self._memory, self._token, self._form_token = memory, token, secrets.token_urlsafe(24)
-        self._hosts = (f"127.0.0.1:{port}", f"localhost:{port}")
+        self._hosts = [name if port == 80 else f"{name}:{port}" for name in ("127.0.0.1", "localhost")]
 
     def _url(self, here: Mapping[str, str], page: str, **params: object) -> str:
         """A link that stays within the memory and namespace of `here`, unless `params` name others."""

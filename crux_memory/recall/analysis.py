@@ -6,14 +6,16 @@ import struct
 import zlib
 
 import msgspec
+import Stemmer
 
 from crux_memory import passages
 from crux_memory.entries import Entry
 from crux_memory.recall import words
 from crux_memory.stores import Record, codec
 
-#: Stored analyses of any other version are made again when they are loaded.
-VERSION = 1
+_REVISION = 1
+#: Stored analyses of any other version are made again when they are loaded. Stems differ between Snowball's releases.
+VERSION = _REVISION << 8 | zlib.crc32(Stemmer.version().encode()) & 0xFF
 
 #: Version, passages, characters, speaker, thread, then a byte for each trait. Postings follow, 64 bits each:
 #: a term's hash, a passage's number, and a count.
@@ -53,8 +55,9 @@ def analyse(entry: Entry) -> bytes:
 
 
 def renewed(record: Record, kind: type[Entry]) -> Record:
-    """A record analysed afresh, and without its vectors, which may have been for other passages."""
-    return msgspec.structs.replace(record, terms=analyse(codec.decode(record.body, kind).entry), vectors=b"")
+    """A record analysed afresh. Vectors from another revision go, since they may have been for other passages."""
+    vectors = record.vectors if record.terms[1:2] == bytes([_REVISION]) else b""
+    return msgspec.structs.replace(record, terms=analyse(codec.decode(record.body, kind).entry), vectors=vectors)
 
 
 @functools.lru_cache(1024)

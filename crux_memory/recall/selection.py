@@ -7,7 +7,7 @@ import attrs
 
 from crux_memory.filters import Filter, Mask, parse_where
 from crux_memory.recall.index import Index
-from crux_memory.times import When, to_micros, to_utc
+from crux_memory.times import When, to_bounds, to_micros
 from crux_memory.values import check_names
 
 
@@ -38,11 +38,12 @@ class Selection:
         since: When | None,
         until: When | None,
     ) -> "Selection":
+        first, last = to_bounds(since, until)
         return cls(
             None if where is None or where == {} else parse_where(where),
             check_names(tags, "tags"),
-            None if since is None else to_micros(to_utc(since, "since")),
-            None if until is None else to_micros(to_utc(until, "until")),
+            None if first is None else to_micros(first),
+            None if last is None else to_micros(last),
         )
 
     def mask(self, index: Index) -> Mask:

@@ -1,4 +1,4 @@
-"""Text to terms, in any script. Changing the terms that a text gives means raising `analysis.VERSION`."""
+"""Text to terms, in any script. Changing the terms that a text gives means raising `analysis._REVISION`."""
 
 import functools
 import itertools

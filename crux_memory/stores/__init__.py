@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 
 from crux_memory.errors import InvalidInput
@@ -39,6 +40,8 @@ def open_store(store: StoreLike) -> Store:
         raise InvalidInput(
             f"no store handles {store.partition('://')[0]!r:.30} URLs; give a path or a postgresql:// URL"
         )
+    if isinstance(store, str) and re.match(r"\s*(host|hostaddr|port|dbname|user|password|service)\s*=", store):
+        raise InvalidInput("this looks like Postgres settings, not a path; give a postgresql:// URL")
     if isinstance(store, str | os.PathLike):
         return (
             ChromaStore(store)

@@ -3,14 +3,18 @@
 import contextlib
 import os
 import sqlite3
+import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import TracebackType
 
 from crux_memory.errors import StoreError
+
+if sys.platform != "win32":
+    import fcntl
 
 APPLICATION_ID = 0x43525558  # "CRUX"
 BUSY_SECONDS = 60
@@ -43,6 +47,7 @@ class Connection:
 
     def __init__(self, path: Path, mode: str = "rw") -> None:
         self.path, self._mode = path, mode
+        self.log = f"{os.path.realpath(path)}-wal"
         self.lock = threading.RLock()
         self._db: sqlite3.Connection | None = None
         self._closed = False
@@ -90,6 +95,37 @@ class Connection:
         self.disconnect()
 
 
+@contextlib.contextmanager
+def sole_writer(writer: Connection) -> Iterator[sqlite3.Connection]:
+    """Lend the connection while no other of ours writes or checkpoints.
+
+    SQLite before 3.51.3 can lose a commit that overlaps another connection's checkpoint (its "WAL-reset bug").
+    The lock is on the log, since closing a descriptor of the other two files would drop SQLite's own locks.
+    """
+    with writer as db:
+        if sys.platform == "win32":
+            yield db
+            return
+        try:
+            log = os.open(writer.log, os.O_RDONLY)
+        except OSError as error:
+            raise StoreError(f"cannot use the store {writer.path}: {error}") from error
+        try:
+            if not keep_trying(lambda: _lock(log), BUSY_SECONDS):
+                raise StoreError(f"cannot use the store {writer.path}. Another process keeps it busy; try again")
+            yield db
+        finally:
+            os.close(log)
+
+
+def _lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 def _advice(error: sqlite3.Error) -> str:
     return {
         sqlite3.SQLITE_NOTADB: ". It is not a crux_memory store, or it is damaged; check the path",
@@ -114,15 +150,15 @@ def prepare(writer: Connection) -> None:
             raise StoreError(f"{path} is not a crux_memory store; check the path")
     except (OSError, ValueError) as error:
         raise StoreError(f"cannot open the store {path}: {error}") from error
-    if Path(f"{path}-wal").exists():  # closing a writable connection would fold that log into the file
+    if Path(writer.log).exists():  # closing a writable connection would fold that log into the file
         with contextlib.closing(Connection(path, "ro")) as reader, reader as db:
             _format(db, path)
     with writer as db:
-        current = _format(db, path) == len(MIGRATIONS)
+        _format(db, path)
         db.execute("PRAGMA page_size = 2048")  # a write syncs four pages, so small ones help; only a new file changes
         if not keep_trying(lambda: _enter_wal_mode(db), BUSY_SECONDS):
             raise StoreError(f"cannot put {path} in WAL mode; it must be on a local disk and not locked")
-        if not current:
+        if _format(db, path) < len(MIGRATIONS):  # this read also opens the log, which `sole_writer` locks
             _migrate(db, path)
 
 
@@ -161,7 +197,7 @@ def keep_trying(attempt: Callable[[], bool], seconds: float) -> bool:
     while not attempt():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.01)
+        time.sleep(0.002)
     return True
 
 

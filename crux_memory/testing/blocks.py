@@ -11,7 +11,6 @@ from crux_memory.composer import memory
 from crux_memory.entries import Entry
 from crux_memory.errors import Conflict, InvalidInput, NotFound
 from crux_memory.events import Event
-from crux_memory.limits import CONTENT_BYTES
 from crux_memory.policy import Policy
 from crux_memory.scope import Scope
 from crux_memory.stores import InMemoryStore
@@ -95,7 +94,7 @@ def an_id_makes_a_retry_harmless(case: Case) -> None:
 
 def a_failure_writes_nothing(case: Case) -> None:
     with raises(InvalidInput):
-        case.block.record_many(case.ann, [case.samples[0], case.samples[1] + " x" * CONTENT_BYTES])
+        case.block.record_many(case.ann, [case.samples[0], {"content": case.samples[1], "at": "no time"}])
     with raises(ZeroDivisionError), case.ann.transaction():
         case.fill()
         raise ZeroDivisionError

@@ -16,9 +16,10 @@ from crux_memory.blocks import Block, Episodes, Facts
 from crux_memory.chat.injection import without_memory
 from crux_memory.errors import Declined, InvalidInput
 from crux_memory.messages import Message, field, read_message
+from crux_memory.progress import Progress
 from crux_memory.stores.links import digest
 from crux_memory.transfer import exporting, formats, reading, restoring
-from crux_memory.transfer.reading import Progress, blamed_on
+from crux_memory.transfer.reading import blamed_on
 from crux_memory.turns import Turn
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class _Import:
         for batch in _exchanges(items) if self._extractors else batches(items, lambda item: len(item.message.content)):
             with self._scope.transaction():
                 for (block, thread), run in itertools.groupby(batch, lambda item: (item.block, item.message.thread)):
-                    self._write(self._scope.in_thread(thread), block, [item.message for item in run], counts)
+                    self._write(self._scope.with_thread(thread), block, [item.message for item in run], counts)
         return Imported.of(counts)
 
     def _items(self, values: Iterable[reading.Value], skipped: Counter[str]) -> Iterator[_Item]:
@@ -140,7 +141,7 @@ class _Import:
             raise InvalidInput(f"the file holds nothing of the user {self._user!r}")
 
     def _write(self, scope: Scope, block: Block[Any], messages: list[Message], counts: Counter[str]) -> None:
-        before = scope.present((message.id for message in messages), block)
+        before = {message.id for message in messages if block.holds(scope, message.id)}
         new = {message.id: message for message in messages if message.id not in before}
         fields = ("content", "id", "at", "role", "name", "metadata", "tags", "sources")
         items = [{name: getattr(message, name) for name in fields} for message in new.values()]

@@ -17,8 +17,7 @@ import msgspec
 from crux_memory import limits
 from crux_memory.errors import InvalidInput
 from crux_memory.files import check_path
-
-Progress = Callable[[float], object]  # is told the share of the work that is done
+from crux_memory.progress import Progress, no_progress
 
 _CHUNK = 1 << 20
 _GAP = re.compile(r"[\s\ufeff]*")  # files that were joined keep their byte-order marks
@@ -33,7 +32,7 @@ class Value(NamedTuple):
 
 
 def values(
-    path: str | os.PathLike[str], progress: Progress = float, *, limited: bool = True
+    path: str | os.PathLike[str], progress: Progress = no_progress, *, limited: bool = True
 ) -> Generator[Value, None, None]:
     """Each top-level value of JSON or JSON Lines; of a list, each item. A zip is `limited` in size regardless."""
     file = check_path(path)

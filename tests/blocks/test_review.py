@@ -161,3 +161,13 @@ def test_reflections_link_to_their_sources(compose):
     assert notes.count(ann) == 0
     with pytest.raises(InvalidInput, match="source="):
         notes.reflect(compose(notes).scope(user="ann"), print)
+
+
+def test_retention_covers_proposals(compose, clock):
+    brief = facts(retention="2d")
+    ann = (app := compose(brief)).scope(user="ann")
+    brief.propose(ann, "Has a cat")
+    clock.advance(days=3)
+    brief.propose(ann, "Has a dog")
+    assert brief.count_overdue(ann) == 1 and app.sweep(dry_run=True) == app.sweep() == {"facts": 1}
+    assert contents(ann.proposals.list()) == ["Has a dog"]

@@ -235,3 +235,20 @@ def test_a_result_keeps_its_data_and_never_its_image(ann):
         [result("a", [{"type": "flight", "price": 200}]), result("b", ["shot", {"type": "image", "data": "AAAA"}])]
     )
     assert stored(ann) == ['[{"type":"flight","price":200}]', "shot"]
+
+
+def test_a_providers_own_tool_call_ends_a_turn(compose):
+    ann = compose(log).scope(user="ann")
+    call = {"type": "computer_call", "call_id": "c1", "action": {"type": "screenshot"}}
+    ann.capture_reply([user("open my mail")], [call])
+    ann.capture_reply([user("open my mail"), call, {"type": "computer_call_output", "call_id": "c1"}], "Done")
+    assert [entry.content for entry in log.list(ann)] == ["Done", "open my mail"]
+
+
+def test_tool_ids_are_made_fit_for_anthropic(compose):
+    ann = compose(recent).scope(user="ann")
+    ann.capture(
+        [user("go"), assistant("", "fn.track:0"), {"role": "tool", "tool_call_id": "fn.track:0", "content": "ok"}]
+    )
+    _, call, result = (message["content"][0] for message in recent.messages(ann, provider="anthropic"))
+    assert call["id"] == result["tool_use_id"] == "fn-2e-track-3a-0"

@@ -179,3 +179,19 @@ def test_a_warm_index_answers_as_a_cold_one(tmp_path_factory, monkeypatch, histo
             for block, where in itertools.product([hybrid, log, known], [None, {"n": {"$gt": n}}]):
                 asked = {"query": text, "where": where, "now": start}
                 assert block.recall(scope, **asked) == block.recall(cold, **asked)
+
+
+def test_a_bare_date_as_until_takes_in_its_day(ann):
+    log.record_many(ann, [{"content": "tea", "at": at} for at in ("2020-03-31T23:59", "2020-04-01T00:00")])
+    for until in ("2020-03-31", datetime(2020, 3, 31).date()):
+        assert len(log.recall(ann, "tea", until=until)) == 1
+    assert not log.recall(ann, "tea", until="2020-03-31T00:00")
+
+
+def test_another_stemmer_costs_no_embedding(ann, monkeypatch):
+    embedded = []
+    notes = episodes(embed=lambda texts: embedded.extend(texts) or [[1.0, len(text)] for text in texts])
+    with monkeypatch.context() as old:
+        old.setattr(analysis, "VERSION", analysis.VERSION ^ 1)
+        notes.record(ann, "green tea")
+    assert notes.recall(ann, "tea") and embedded.count("green tea") == 1

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from crux_memory import Scope, StoreError, episodes, working_state
+from crux_memory import InvalidInput, Scope, StoreError, episodes, working_state
 from crux_memory.stores import SQLiteStore, sqlite_file
 
 log = episodes()
@@ -157,3 +157,17 @@ def test_a_store_in_use_can_be_forked(path, python):
     """
     python(WORK + code, path)
     assert totals(path) == (180, 180, [("ok",)])
+
+
+@posix
+def test_no_commit_overlaps_another_connections_checkpoint(path, monkeypatch):
+    monkeypatch.setattr(sqlite_file, "BUSY_SECONDS", 0)
+    first, second = SQLiteStore(path), SQLiteStore(path)
+    with sqlite_file.sole_writer(first._writer), pytest.raises(StoreError, match="busy"):
+        log.record(Scope(second, "app", "ann"), "x")
+    log.record(Scope(second, "app", "ann"), "x")
+
+
+def test_postgres_settings_are_not_taken_for_a_path():
+    with pytest.raises(InvalidInput, match="postgresql://"):
+        Scope("host=db dbname=app password=secret", "app", "ann")

@@ -29,10 +29,10 @@ from crux_memory.blocks.tasks.tracking import Tracked
 from crux_memory.entries import Entry, EntryFields, Hit, new_entry
 from crux_memory.errors import InvalidInput
 from crux_memory.results import Results
-from crux_memory.times import Duration, When, to_duration, to_utc
+from crux_memory.times import Duration, When, to_bounds, to_duration
 from crux_memory.turns import Turn
 from crux_memory.twins import twin
-from crux_memory.values import check_count, check_keywords, check_name, check_names, one_of
+from crux_memory.values import check_count, check_keywords, check_name, check_names, check_number, one_of
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -50,8 +50,8 @@ class TaskEpisodes(Block):
     #: How long a task may be idle before it counts as abandoned.
     timeout: Duration = setting("timeout", "30m", to_duration)
 
-    priority = 45
-    title = "Relevant past tasks"
+    priority: float = setting("priority", 45, check_number)
+    title: str | None = setting("title", "Relevant past tasks", check_name)
     entry_type = lessons.Lesson
 
     def _book(self, scope: Scope) -> TaskBook:
@@ -185,7 +185,7 @@ class TaskEpisodes(Block):
         one_of(None, True, False)(completed, "completed")
         wanted += [f"tag {tag}" for tag in check_names(tags, "tags")]
         wanted += ["open"] * (completed is False and not archived) + ["archived" if archived else "listed"]
-        first, last = (None if when is None else to_utc(when, "since or until") for when in (since, until))
+        first, last = to_bounds(since, until)
         tasks = (
             task
             for task in itertools.takewhile(lambda task: not first or task.at >= first, book.each(wanted[0]))

@@ -56,7 +56,9 @@ class TaskBook:
         return task.with_steps(self.steps.series(task.id)[::-1]).replace(decisions=decisions)
 
     def save(self, task: Task, *, is_new_content: bool = False) -> None:
-        (self.tasks.put if is_new_content else self.tasks.keep)(task.replace(steps=(), decisions=(), journey=()))
+        (self.tasks.put if is_new_content else self.tasks.put_unguarded)(
+            task.replace(steps=(), decisions=(), journey=())
+        )
 
     def settled(self, task: Task) -> Task:
         """The task as it stands now: abandoned, if it has been idle for too long."""
@@ -175,4 +177,4 @@ class TaskBook:
 def _move(task: str, source: Shelf[E], target: Shelf[E]) -> None:
     for entry in source.find(task)[::-1]:
         source.remove(entry.id)
-        target.keep(entry)
+        target.put_unguarded(entry)

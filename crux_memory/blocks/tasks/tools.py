@@ -9,8 +9,8 @@ from crux_memory.blocks.tasks.block import TaskEpisodes
 from crux_memory.blocks.tasks.emotions import Emotion
 from crux_memory.blocks.tasks.lessons import clip
 from crux_memory.blocks.tasks.model import Outcome, StepOutcome, Task
+from crux_memory.plain import plain
 from crux_memory.tools import Tool
-from crux_memory.views import plain
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope

@@ -2,27 +2,24 @@
 
 import contextlib
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, Self, TypeVar
 
-import attrs
 import msgspec
 
 from crux_memory import catalog, namespaces
-from crux_memory.background import Background
 from crux_memory.blocks import BaseBlock
 from crux_memory.entries import E
 from crux_memory.errors import InvalidInput
 from crux_memory.events import Event, Subscriber, publish
-from crux_memory.policy import NO_POLICY, Policy
-from crux_memory.renderers import formats
-from crux_memory.renderers.tokens import Meter, TokenizerChoice
+from crux_memory.policy import NO_POLICY
+from crux_memory.renderers.tokens import Meter
+from crux_memory.setup import Setup
 from crux_memory.stores import Partition, Store, StoreLike, codec, journal, links, open_store
 from crux_memory.stores.transaction import Transaction
-from crux_memory.times import Clock, system_clock, to_utc
+from crux_memory.times import to_utc
 from crux_memory.values import check_name, optional_name
 
 R = TypeVar("R")
@@ -31,36 +28,7 @@ R = TypeVar("R")
 _deferring = ContextVar("deferring", default=False)
 
 
-@attrs.frozen
-class Setup:
-    """What all the scopes of a memory share."""
-
-    blocks: Sequence[BaseBlock] = ()
-    budget: int = 2000
-    format: Callable[[], formats.Format] = formats.BUILT_IN["markdown"]
-    tokenizer: TokenizerChoice = None
-    clock: Clock = system_clock
-    policy: Policy = NO_POLICY
-    #: Where captures leave their slow work, if they are deferred.
-    background: Background | None = None
-    #: The latest prompts by namespace, so that one pasted into a user's message is not captured.
-    rendered: deque[tuple[str, str]] = attrs.Factory(lambda: deque(maxlen=256))
-    subscribers: list[Subscriber] = attrs.Factory(list)
-    #: Whether this came from the app's own `memory()` call, and so has all of the app's code.
-    is_app: bool = False
-    #: Whether reads must leave the store as it is, and not note that a task has timed out.
-    is_onlooker: bool = False
-
-    @classmethod
-    def stored(cls, store: Store, memory_id: str) -> "Setup":
-        """As much of a memory's setup as its store remembers."""
-        if (settings := catalog.load(store, memory_id)) is None:
-            return cls()
-        format = formats.make_format(settings.renderer)
-        return cls(catalog.rebuild(settings), settings.budget, format, settings.tokenizer)
-
-
-class Ledger:
+class BaseScope:
     """The base of `Scope`."""
 
     def __init__(
@@ -92,7 +60,7 @@ class Ledger:
     def subscribers(self) -> Sequence[Subscriber]:
         return self.setup.subscribers
 
-    def in_thread(self, thread: str | None) -> Self:
+    def with_thread(self, thread: str | None) -> Self:
         """The same namespace, in another thread."""
         return type(self)(self.store, self.memory_id, self.namespace, thread, setup=self.setup, input=self._input)
 
