@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Generic
 
@@ -43,6 +43,13 @@ class Shelf(Generic[E]):
 
     def newest(self, limit: int | None = None, offset: int = 0) -> list[E]:
         return self._entries(self._transaction.scan(self.partition, b"", limit, offset))
+
+    def pages(self, size: int) -> Iterator[list[E]]:
+        """The committed entries, oldest first, a page at a time."""
+        low = b""
+        while records := self.scope.store.scan(self.partition, low, limit=size):
+            yield self._entries(records)
+            low = records[-1].sort + b"\0"
 
     def find(self, label: str, limit: int | None = None, offset: int = 0) -> list[E]:
         """The entries whose `labels()` hold `label`, newest first."""

@@ -1,5 +1,6 @@
 """A LangGraph `BaseStore` on any of our stores, with search that needs no model."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -34,6 +35,9 @@ class _Item(Entry, frozen=True, kw_only=True):
 
     key: str = ""
     value: dict[str, Any] = {}
+
+
+_Found = tuple[Path, _Item, float | None]
 
 
 class _Items(Block[_Item]):
@@ -102,20 +106,31 @@ class CruxStore(base.BaseStore):
         """Matches for the query, best first; then the rest, in the order in which they were first put."""
         prefix, end = tuple(op.namespace_prefix), op.offset + op.limit
         scopes = {path: self.scope(path) for path in self._paths() if path[: len(prefix)] == prefix}
-        found: list[tuple[Path, _Item, float | None]] = []
         with sharing_queries():
-            for path, scope in scopes.items() if op.query else ():
-                hits = self._items.recall(scope, op.query, limit=self._items.count(scope) if op.filter else end)
-                found += [(path, hit.entry, hit.score) for hit in hits if hit.score and hit.entry.content != _UNINDEXED]
-        found = _passing(sorted(found, key=lambda one: -(one[2] or 0)), op.filter)
-        if len(found) < end:
-            matched = {(path, item.id) for path, item, _ in found}
-            lists = ((path, items[::-1]) for path, scope in scopes.items() if (items := self._items.list(scope)))
-            rest = (
-                (path, item, None) for path, items in sorted(lists, key=lambda pair: pair[1][0].at) for item in items
+            found = [one for path, scope in scopes.items() if op.query for one in self._best(path, scope, op, end)]
+        found.sort(key=lambda one: -(one[2] or 0))
+        matched = {(path, item.id) for path, item, _ in found}
+        rest = (one for one in self._in_order(scopes, op.filter, end) if (one[0], one[1].id) not in matched)
+        page = itertools.islice(itertools.chain(found, rest), op.offset, end)
+        return [base.SearchItem(**_fields(path, item), score=score) for path, item, score in page]
+
+    def _best(self, path: Path, scope: Scope, op: base.SearchOp, needed: int) -> list[_Found]:
+        limit = needed
+        while True:
+            hits = [hit for hit in self._items.recall(scope, op.query, limit=limit) if hit.score]
+            found = _passing(
+                [(path, hit.entry, hit.score) for hit in hits if hit.entry.content != _UNINDEXED], op.filter
             )
-            found += _passing([one for one in rest if (one[0], one[1].id) not in matched], op.filter)
-        return [base.SearchItem(**_fields(path, item), score=score) for path, item, score in found[op.offset : end]]
+            if len(found) >= needed or len(hits) < limit:
+                return found
+            limit *= 8
+
+    def _in_order(self, scopes: Mapping[Path, Scope], filter: Mapping[str, Any] | None, size: int) -> Iterator[_Found]:
+        shelves = {path: self._items.shelf(scope) for path, scope in scopes.items()}
+        starts = {path: first[0].at for path, shelf in shelves.items() if (first := next(shelf.pages(1), None))}
+        for path in sorted(starts, key=starts.__getitem__):
+            for page in shelves[path].pages(max(size, 256) if filter else size):
+                yield from _passing([(path, item, None) for item in page], filter)
 
 
 def _id(key: str) -> str:
@@ -156,7 +171,7 @@ def _flattened(filter: Mapping[str, Any], keys: Sequence[str] = ()) -> Iterator[
             yield json.dumps([*keys, key]), wanted
 
 
-def _passing(found: list[tuple[Path, _Item, Any]], filter: Mapping[str, Any] | None) -> list[tuple[Path, _Item, Any]]:
+def _passing(found: list[_Found], filter: Mapping[str, Any] | None) -> list[_Found]:
     def column(path: str, test: Test) -> Mask:
         values: list[Any] = [item.value for _, item, _ in found]
         for key in json.loads(path):

@@ -29,7 +29,7 @@ class SQLiteStore(Store):
         if os.fspath(path) in ("", ":memory:"):
             raise InvalidInput("a SQLite store needs a file's path; for one in memory, use InMemoryStore()")
         # Two connections, so that reads never wait for a write to reach the disk.
-        self._reader, self._writer = sqlite_file.Connection(self.path), sqlite_file.Connection(self.path)
+        self._reader, self._writer = sqlite_file.Connection(self.path), sqlite_file.Writer(self.path)
         try:
             sqlite_file.prepare(self._writer)
         except BaseException:
@@ -85,7 +85,7 @@ class SQLiteStore(Store):
             yield from page
 
     def commit(self, writes: Iterable[Write | Drop], expected: Expected) -> None:
-        with sqlite_file.sole_writer(self._writer) as db:
+        with self._writer as db:
             db.execute("BEGIN IMMEDIATE")
             for (partition, key), version in expected.items():
                 if _version(db, partition, key) != version:
@@ -106,7 +106,7 @@ class SQLiteStore(Store):
 
     def compact(self) -> None:
         """Rewrite the file and empty its log. Nothing less removes every stale copy of a page."""
-        with sqlite_file.sole_writer(self._writer) as db:
+        with self._writer as db:
             db.execute("VACUUM")
             db.execute("PRAGMA busy_timeout = 250")  # other writers wait while a checkpoint does
             try:

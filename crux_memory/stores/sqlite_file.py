@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
 
@@ -47,7 +47,7 @@ class Connection:
 
     def __init__(self, path: Path, mode: str = "rw") -> None:
         self.path, self._mode = path, mode
-        self.log = f"{os.path.realpath(path)}-wal"
+        self.log_path = f"{os.path.realpath(path)}-wal"
         self.lock = threading.RLock()
         self._db: sqlite3.Connection | None = None
         self._closed = False
@@ -95,35 +95,48 @@ class Connection:
         self.disconnect()
 
 
-@contextlib.contextmanager
-def sole_writer(writer: Connection) -> Iterator[sqlite3.Connection]:
-    """Lend the connection while no other of ours writes or checkpoints.
+class Writer(Connection):
+    """Once `prepare` has opened the log, it is lent only while no other writer of ours commits or checkpoints.
 
     SQLite before 3.51.3 can lose a commit that overlaps another connection's checkpoint (its "WAL-reset bug").
     The lock is on the log, since closing a descriptor of the other two files would drop SQLite's own locks.
     """
-    with writer as db:
-        if sys.platform == "win32":
-            yield db
-            return
+
+    takes_turns = False
+    _log: int | None = None
+
+    def __enter__(self) -> sqlite3.Connection:
+        db = super().__enter__()
         try:
-            log = os.open(writer.log, os.O_RDONLY)
+            if self.takes_turns and not (self._lock_log() or keep_trying(self._lock_log, BUSY_SECONDS)):
+                raise StoreError(f"cannot use the store {self.path}. Another process keeps it busy; try again")
+        except BaseException:
+            self.__exit__(None, None, None)
+            raise
+        return db
+
+    def _lock_log(self) -> bool:
+        try:
+            if self._log is None:
+                self._log = os.open(self.log_path, os.O_RDONLY)
+            fcntl.flock(self._log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
         except OSError as error:
-            raise StoreError(f"cannot use the store {writer.path}: {error}") from error
-        try:
-            if not keep_trying(lambda: _lock(log), BUSY_SECONDS):
-                raise StoreError(f"cannot use the store {writer.path}. Another process keeps it busy; try again")
-            yield db
-        finally:
-            os.close(log)
+            raise StoreError(f"cannot use the store {self.path}: {error}") from error
+        return True
 
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        if self._log is not None:
+            fcntl.flock(self._log, fcntl.LOCK_UN)
+        super().__exit__(kind, error, trace)
 
-def _lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+    def disconnect(self) -> None:
+        with self.lock:
+            if self._log is not None:
+                os.close(self._log)
+            self._log = None
+            super().disconnect()
 
 
 def _advice(error: sqlite3.Error) -> str:
@@ -139,7 +152,7 @@ def _code(error: sqlite3.Error) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
-def prepare(writer: Connection) -> None:
+def prepare(writer: Writer) -> None:
     """Create the file or bring it up to date. One that is not ours to change is refused, untouched."""
     path = writer.path
     try:
@@ -150,7 +163,7 @@ def prepare(writer: Connection) -> None:
             raise StoreError(f"{path} is not a crux_memory store; check the path")
     except (OSError, ValueError) as error:
         raise StoreError(f"cannot open the store {path}: {error}") from error
-    if Path(writer.log).exists():  # closing a writable connection would fold that log into the file
+    if Path(writer.log_path).exists():  # closing a writable connection would fold that log into the file
         with contextlib.closing(Connection(path, "ro")) as reader, reader as db:
             _format(db, path)
     with writer as db:
@@ -158,8 +171,9 @@ def prepare(writer: Connection) -> None:
         db.execute("PRAGMA page_size = 2048")  # a write syncs four pages, so small ones help; only a new file changes
         if not keep_trying(lambda: _enter_wal_mode(db), BUSY_SECONDS):
             raise StoreError(f"cannot put {path} in WAL mode; it must be on a local disk and not locked")
-        if _format(db, path) < len(MIGRATIONS):  # this read also opens the log, which `sole_writer` locks
+        if _format(db, path) < len(MIGRATIONS):  # this read also opens the log
             _migrate(db, path)
+    writer.takes_turns = sys.platform != "win32"
 
 
 def _format(db: sqlite3.Connection, path: Path) -> int:

@@ -59,3 +59,11 @@ def test_search_ranks_with_no_model_and_a_namespace_can_be_forgotten(path):
     found = store.search(("users",), query="bee")
     assert [(item.key, item.score is not None) for item in found] == [("2", True), ("1", False), ("3", False)]
     assert store.scope(("users", "ann")).forget() == 3 and store.list_namespaces() == []
+
+
+def test_a_filter_reaches_items_far_down():
+    store = CruxStore(InMemoryStore())
+    store.batch([PutOp(("a",), str(n), {"text": "tea", "n": n}) for n in range(700)])
+    for query in (None, "tea"):
+        found = store.search(("a",), query=query, filter={"n": {"$in": [0, 300, 699]}}, limit=3)
+        assert {item.key for item in found} == {"0", "300", "699"}

@@ -163,7 +163,7 @@ def test_a_store_in_use_can_be_forked(path, python):
 def test_no_commit_overlaps_another_connections_checkpoint(path, monkeypatch):
     monkeypatch.setattr(sqlite_file, "BUSY_SECONDS", 0)
     first, second = SQLiteStore(path), SQLiteStore(path)
-    with sqlite_file.sole_writer(first._writer), pytest.raises(StoreError, match="busy"):
+    with first._writer, pytest.raises(StoreError, match="busy"):
         log.record(Scope(second, "app", "ann"), "x")
     log.record(Scope(second, "app", "ann"), "x")
 
