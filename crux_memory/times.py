@@ -44,8 +44,8 @@ def to_utc(value: When, what: str) -> datetime:
 
 def to_bounds(since: When | None, until: When | None) -> tuple[datetime | None, datetime | None]:
     """The first and last instants of a span. A bare date as `until` takes in its whole day."""
-    with contextlib.suppress(ValueError):
-        until = date.fromisoformat(until.strip()) if isinstance(until, str) else until
+    if isinstance(until, str) and re.fullmatch(r"\d{4}-?\d\d-?\d\d", until.strip()):
+        until = to_aware(until, "until").date()
     if type(until) is date:
         until = datetime.combine(until, time.max)
     return None if since is None else to_utc(since, "since"), None if until is None else to_utc(until, "until")

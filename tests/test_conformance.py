@@ -111,3 +111,10 @@ def test_a_slotted_block_keeps_its_class_defaults():
         priority = 55
 
     assert (Own().priority, Own().title, Own(priority=1).priority) == (55, "Relevant episodes", 1)
+
+    class Both(attrs.frozen(slots=False)(type("Mixin", (Block,), {})), facts):
+        pass
+
+    assert (Both().priority, Both(title=None).title) == (70, None)
+    Both.priority = 7
+    assert Both().priority == 7

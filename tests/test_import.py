@@ -193,3 +193,10 @@ def test_a_file_can_go_into_a_second_block(compose):
     ann = compose(log, other).scope(user="ann")
     first = ann.import_file(SAMPLES / "chatgpt.json")
     assert ann.import_file(SAMPLES / "chatgpt.json", into=other).added == first.added == other.count(ann)
+
+
+def test_a_mem0_edit_can_bring_back_earlier_words(ann, save):
+    for day, city in enumerate(["Rome", "Oslo", "Rome"], 1):
+        dates = {"created_at": "2025-01-01T00:00Z", "updated_at": f"2025-02-0{day}T00:00Z"}
+        ann.import_file(save([{"results": [{"id": "m1", "memory": f"Lives in {city}", **dates}]}]))
+    assert [fact.content for fact in known.list(ann)] == ["Lives in Rome"]

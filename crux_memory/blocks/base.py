@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -38,12 +39,21 @@ def setting(name: str, default: Any, check: Callable[[Any, str], object] | None 
         if check and (value is not None or default is not None):
             check(value, name)
 
-    def class_default(block: BaseBlock) -> Any:
-        written = (vars(cls).get("_as_written", vars(cls)) for cls in type(block).__mro__)
-        value = next((attributes[name] for attributes in written if name in attributes), default)
-        return default if isinstance(value, _FIELD) else value
+    fallback = attrs.Factory(lambda block: _class_default(type(block), name, default), takes_self=True)
+    return attrs.field(default=fallback, validator=validate, kw_only=True, metadata={"default": default})
 
-    return attrs.field(default=attrs.Factory(class_default, takes_self=True), validator=validate, kw_only=True)
+
+def _class_default(kind: type, name: str, default: Any) -> Any:
+    """As `getattr`, but it also sees the attributes that attrs has removed, or replaced by slots."""
+    for cls in kind.__mro__:
+        if name in vars(cls) and not inspect.ismemberdescriptor(vars(cls)[name]):
+            return getattr(cls, name)
+        if name in (written := vars(cls).get("_as_written", {})):
+            value: Any = written[name]
+            if type(value) is _FIELD:
+                return value.metadata.get("default", default)
+            return value.__get__(None, kind) if hasattr(value, "__get__") else value
+    return default
 
 
 def check_scope(scope: object) -> None:

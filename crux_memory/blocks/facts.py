@@ -22,7 +22,7 @@ from crux_memory.messages import Message
 from crux_memory.tools import Tool
 from crux_memory.turns import Turn
 from crux_memory.twins import resolve, twin
-from crux_memory.values import check_function, check_name, check_number, one_of
+from crux_memory.values import check_function, check_number, one_of, optional_name
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -47,7 +47,7 @@ class Facts(Beliefs):
     write: Literal["propose", "auto", "manual"] = setting("write", "propose", one_of("propose", "auto", "manual"))
 
     priority: float = setting("priority", 70, check_number)
-    title: str | None = setting("title", "Facts", check_name)
+    title: str | None = setting("title", "Facts", optional_name)
     wanted: ClassVar[str] = "lasting facts about the user: who they are, what they have, want and prefer"
 
     def proposal_shelf(self, scope: Scope) -> Shelf[Proposal]:

@@ -20,7 +20,7 @@ from crux_memory.stores.links import digest
 from crux_memory.times import Duration, to_duration
 from crux_memory.tools import Tool, object_schema
 from crux_memory.twins import twin
-from crux_memory.values import check_count, check_json, check_name, check_number
+from crux_memory.values import check_count, check_json, check_number, optional_name
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -37,7 +37,7 @@ class WorkingState(BaseBlock, Generic[T]):
     ttl: Duration | None = setting("ttl", None, to_duration)
 
     priority: float = setting("priority", 90, check_number)
-    title: str | None = setting("title", "Working state", check_name)
+    title: str | None = setting("title", "Working state", optional_name)
     limit: int = setting("limit", 1000, check_count)  # each field is shown as an entry
 
     def _shelf(self, scope: Scope) -> Shelf[Entry]:

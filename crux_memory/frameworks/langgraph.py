@@ -106,24 +106,28 @@ class CruxStore(base.BaseStore):
         """Matches for the query, best first; then the rest, in the order in which they were first put."""
         prefix, end = tuple(op.namespace_prefix), op.offset + op.limit
         scopes = {path: self.scope(path) for path in self._paths() if path[: len(prefix)] == prefix}
-        with sharing_queries():
-            found = [one for path, scope in scopes.items() if op.query for one in self._best(path, scope, op, end)]
-        found.sort(key=lambda one: -(one[2] or 0))
-        matched = {(path, item.id) for path, item, _ in found}
+        matched = set[tuple[Path, str]]()
+        best = self._best(scopes if op.query else {}, op, matched)
         rest = (one for one in self._in_order(scopes, op.filter, end) if (one[0], one[1].id) not in matched)
-        page = itertools.islice(itertools.chain(found, rest), op.offset, end)
+        with sharing_queries():
+            page = list(itertools.islice(itertools.chain(best, rest), op.offset, end))
         return [base.SearchItem(**_fields(path, item), score=score) for path, item, score in page]
 
-    def _best(self, path: Path, scope: Scope, op: base.SearchOp, needed: int) -> list[_Found]:
-        limit = needed
-        while True:
-            hits = [hit for hit in self._items.recall(scope, op.query, limit=limit) if hit.score]
-            found = _passing(
-                [(path, hit.entry, hit.score) for hit in hits if hit.entry.content != _UNINDEXED], op.filter
-            )
-            if len(found) >= needed or len(hits) < limit:
-                return found
-            limit *= 8
+    def _best(self, scopes: Mapping[Path, Scope], op: base.SearchOp, seen: set[tuple[Path, str]]) -> Iterator[_Found]:
+        """A deeper recall may rank differently, so every page is cut from the same run of depths."""
+        depth = 16
+        while scopes:
+            hits = {path: self._items.recall(scope, op.query, limit=depth) for path, scope in scopes.items()}
+            new: list[_Found] = [
+                (path, hit.entry, hit.score)
+                for path, found in hits.items()
+                for hit in found
+                if hit.score and hit.entry.content != _UNINDEXED and (path, hit.entry.id) not in seen
+            ]
+            seen.update((path, item.id) for path, item, _ in new)
+            yield from _passing(sorted(new, key=lambda one: -(one[2] or 0)), op.filter)
+            scopes = {path: scopes[path] for path, found in hits.items() if len(found) == depth and found[-1].score}
+            depth *= 8
 
     def _in_order(self, scopes: Mapping[Path, Scope], filter: Mapping[str, Any] | None, size: int) -> Iterator[_Found]:
         shelves = {path: self._items.shelf(scope) for path, scope in scopes.items()}

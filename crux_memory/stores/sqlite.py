@@ -123,7 +123,7 @@ class SQLiteStore(Store):
 
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Copy the store, as of one moment, to a new file. Others may go on writing meanwhile."""
-        with new_file(path) as draft, contextlib.closing(sqlite_file.Connection(self.path)) as own, own as db:
+        with new_file(path) as draft, contextlib.closing(sqlite_file.Connection(self._writer.file)) as own, own as db:
             db.execute("VACUUM INTO ?", [str(draft.absolute())])
 
     def close(self) -> None:

@@ -47,7 +47,8 @@ class Connection:
 
     def __init__(self, path: Path, mode: str = "rw") -> None:
         self.path, self._mode = path, mode
-        self.log_path = f"{os.path.realpath(path)}-wal"
+        self.file = Path(os.path.realpath(path))  # a link may be moved, and the store must not move with it
+        self.log_path = f"{self.file}-wal"
         self.lock = threading.RLock()
         self._db: sqlite3.Connection | None = None
         self._closed = False
@@ -75,7 +76,7 @@ class Connection:
     def _connect(self) -> sqlite3.Connection:
         if self._closed:
             raise StoreError(f"the store {self.path} is closed; open it again")
-        uri = f"{self.path.as_uri()}?mode={self._mode}"
+        uri = f"{self.file.as_uri()}?mode={self._mode}"
         self._db = sqlite3.connect(uri, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         self._db.execute("PRAGMA synchronous = FULL")
         self._db.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
@@ -154,7 +155,7 @@ def _code(error: sqlite3.Error) -> int:
 
 def prepare(writer: Writer) -> None:
     """Create the file or bring it up to date. One that is not ours to change is refused, untouched."""
-    path = writer.path
+    path = writer.file
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with _opening, contextlib.suppress(FileExistsError):

@@ -181,8 +181,10 @@ class _Names:
             said.thread if isinstance(said.thread, str) else self._default or "",
         )
         words = (named, message.role or "", message.name or "", message.content)
-        if message.id or said.fact:
-            id = str(uuid.UUID(bytes=digest(message.id or said.fact or "", *words)))
+        if said.fact:  # an edit may bring back earlier words
+            id = str(uuid.UUID(bytes=digest(said.fact, str(said.at), *words)))
+        elif message.id:
+            id = str(uuid.UUID(bytes=digest(message.id, *words)))
         elif said.at:
             id = self._unique(str(said.at), *words)
         else:  # it is known by all that came before it, since "yes" can be said twice

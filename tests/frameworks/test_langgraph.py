@@ -1,5 +1,6 @@
 import asyncio
 
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchOp
@@ -67,3 +68,13 @@ def test_a_filter_reaches_items_far_down():
     for query in (None, "tea"):
         found = store.search(("a",), query=query, filter={"n": {"$in": [0, 300, 699]}}, limit=3)
         assert {item.key for item in found} == {"0", "300", "699"}
+
+
+def test_pages_by_meaning_hold_each_item_once():
+    def embed(texts):
+        return [np.random.default_rng(list(text.encode())).normal(size=8) for text in texts]
+
+    store = CruxStore(InMemoryStore(), embed=embed)
+    store.batch([PutOp(("a", str(n % 2)), str(n), {"text": f"{'apple' * (n % 3)} {n}"}) for n in range(300)])
+    keys = [item.key for start in range(0, 310, 10) for item in store.search(("a",), query="apple", offset=start)]
+    assert sorted(map(int, keys)) == list(range(300))

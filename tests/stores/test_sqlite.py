@@ -171,3 +171,13 @@ def test_no_commit_overlaps_another_connections_checkpoint(path, monkeypatch):
 def test_postgres_settings_are_not_taken_for_a_path():
     with pytest.raises(InvalidInput, match="postgresql://"):
         Scope("host=db dbname=app password=secret", "app", "ann")
+
+
+@posix
+def test_a_store_stays_where_its_link_first_pointed(tmp_path):
+    (link := tmp_path / "link.db").symlink_to(tmp_path / "first.db")
+    store = SQLiteStore(link)
+    link.unlink()
+    store._writer.disconnect()  # as before a fork
+    log.record(Scope(store, "app", "ann"), "x")
+    assert log.count(Scope(tmp_path / "first.db", "app", "ann")) == 1

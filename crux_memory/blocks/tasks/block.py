@@ -32,7 +32,7 @@ from crux_memory.results import Results
 from crux_memory.times import Duration, When, to_bounds, to_duration
 from crux_memory.turns import Turn
 from crux_memory.twins import twin
-from crux_memory.values import check_count, check_keywords, check_name, check_names, check_number, one_of
+from crux_memory.values import check_count, check_keywords, check_name, check_names, check_number, one_of, optional_name
 
 if TYPE_CHECKING:
     from crux_memory.scope import Scope
@@ -51,7 +51,7 @@ class TaskEpisodes(Block):
     timeout: Duration = setting("timeout", "30m", to_duration)
 
     priority: float = setting("priority", 45, check_number)
-    title: str | None = setting("title", "Relevant past tasks", check_name)
+    title: str | None = setting("title", "Relevant past tasks", optional_name)
     entry_type = lessons.Lesson
 
     def _book(self, scope: Scope) -> TaskBook:
