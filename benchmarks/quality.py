@@ -95,13 +95,15 @@ def main(folder, *flags):
                 if "hits" not in history:
                     score(f"… in a 1,000-token prompt, {label}", name, history, ours(history, embedder, 1000))
             score(f"… not cross-validated, {label}", name, history, ours(history, embedder))
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        contextlib.closing(ChromaStore(scratch)) as chroma,
-        mock.patch.object(stored_vectors, "KEPT_BESIDE_A_SOURCE", 100),
-    ):
-        for name, history in tasks:
-            score("… not cross-validated, with Chroma's candidates", name, history, ours(history, embed, store=chroma))
+    for held in (1000, 100):
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            contextlib.closing(ChromaStore(scratch)) as chroma,
+            mock.patch.object(stored_vectors, "KEPT_BESIDE_A_SOURCE", held),
+        ):
+            for name, history in tasks:
+                answers = ours(history, embed, store=chroma)
+                score(f"… not cross-validated, on Chroma, {held:,} vectors held", name, history, answers)
     for name, history in tasks:
         score("plain BM25", name, history, plain_bm25(data.named(history)))
         score("plain vector search, MiniLM", name, history, plain_vectors(data.named(history), embed))

@@ -179,3 +179,12 @@ def test_forget_raises_when_a_reader_blocks_the_scrub(path, monkeypatch):
     reader.close()
     app.store.compact()
     assert b"zebra" not in files(path)
+
+
+@pytest.mark.every_store
+def test_a_sweep_reads_across_pages(compose, monkeypatch):
+    monkeypatch.setattr("crux_memory.stores.protocol.PAGE", 3)
+    few = episodes(max_entries=4)
+    ann = (app := compose(few)).scope(user="ann")
+    few.record_many(ann, list("abcdefghij"))
+    assert app.sweep() == {"episodes": 6} and [entry.content for entry in few.list(ann)] == list("jihg")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -200,10 +202,9 @@ class Block(BaseBlock, Generic[E]):
         """The entries that a sweep would evict: those past `retention`, and the oldest beyond `max_entries`."""
         if self.retention is None and self.max_entries is None:
             return []
-        now, entries = scope.now(), self._evictable(scope)
-        fresh = [entry.id for entry in entries if not self._expired(entry, now)]
-        kept = set(fresh[: self.max_entries])
-        return [entry for entry in entries if entry.id not in kept]
+        now, fresh = scope.now(), itertools.count()
+        room = math.inf if self.max_entries is None else self.max_entries
+        return [entry for entry in self._evictable(scope) if self._expired(entry, now) or next(fresh) >= room]
 
     def count_overdue(self, scope: Scope) -> int:
         is_usual = type(self).overdue is Block.overdue and type(self)._evictable is Block._evictable
@@ -216,8 +217,8 @@ class Block(BaseBlock, Generic[E]):
             fresh = shelf.count_since(to_micros(scope.now()) - to_duration(self.retention, "retention") // MICROSECOND)
         return max(count - (fresh if self.max_entries is None else min(fresh, self.max_entries)), 0)
 
-    def _evictable(self, scope: Scope) -> Sequence[E]:
-        return self.shelf(scope).newest()
+    def _evictable(self, scope: Scope) -> Iterable[E]:
+        return self.shelf(scope).each()
 
     def _expired(self, entry: Entry, now: datetime) -> bool:
         return self.retention is not None and now - entry.created_at > to_duration(self.retention, "retention")

@@ -13,7 +13,7 @@ from crux_memory.recall import cache, upkeep
 from crux_memory.recall.analysis import analyse
 from crux_memory.recall.search import search
 from crux_memory.recall.selection import Selection
-from crux_memory.stores import Partition, Record, codec, links
+from crux_memory.stores import Partition, Record, codec, links, protocol
 from crux_memory.stores.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -51,6 +51,16 @@ class Shelf(Generic[E]):
             yield self._entries(records)
             low = records[-1].sort + b"\0"
 
+    def each(self) -> Iterator[E]:
+        """As `newest`, without holding them all in memory."""
+        if self._transaction.is_open:
+            yield from self.newest()
+            return
+        high = b"\xff"
+        while records := self.scope.store.scan(self.partition, b"", high, descending=True, limit=protocol.PAGE):
+            yield from self._entries(records)
+            high = records[-1].sort
+
     def find(self, label: str, limit: int | None = None, offset: int = 0) -> list[E]:
         """The entries whose `labels()` hold `label`, newest first."""
         return self._entries(links.labelled(self._transaction, self.partition, label, limit, offset))
@@ -72,7 +82,7 @@ class Shelf(Generic[E]):
         """Embed every entry again, and return how many there are."""
         if (embedder := self.block.embedder) is None:
             return 0
-        ids = [record.key for record in self.scope.store.scan(self.partition)]
+        ids = [entry.id for page in self.pages(protocol.PAGE) for entry in page]
         upkeep.rebuild(self.scope.store, self.partition, self.entry_type, ids, embedder, embedder.stamp)
         return len(ids)
 
