@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Generic
@@ -13,7 +14,7 @@ from crux_memory.recall import cache, upkeep
 from crux_memory.recall.analysis import analyse
 from crux_memory.recall.search import search
 from crux_memory.recall.selection import Selection
-from crux_memory.stores import Partition, Record, codec, links, protocol
+from crux_memory.stores import Partition, Record, codec, links, paging, protocol
 from crux_memory.stores.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -44,22 +45,15 @@ class Shelf(Generic[E]):
     def newest(self, limit: int | None = None, offset: int = 0) -> list[E]:
         return self._entries(self._transaction.scan(self.partition, b"", limit, offset))
 
-    def pages(self, size: int) -> Iterator[list[E]]:
-        """The committed entries, oldest first, a page at a time."""
-        low = b""
-        while records := self.scope.store.scan(self.partition, low, limit=size):
-            yield self._entries(records)
-            low = records[-1].sort + b"\0"
+    def pages(self, size: int, *, descending: bool = False) -> Iterator[list[E]]:
+        """The committed entries, oldest first unless `descending`, a page at a time."""
+        return map(self._entries, paging.pages(self.scope.store, self.partition, size, descending=descending))
 
-    def each(self) -> Iterator[E]:
+    def each(self) -> Iterable[E]:
         """As `newest`, without holding them all in memory."""
         if self._transaction.is_open:
-            yield from self.newest()
-            return
-        high = b"\xff"
-        while records := self.scope.store.scan(self.partition, b"", high, descending=True, limit=protocol.PAGE):
-            yield from self._entries(records)
-            high = records[-1].sort
+            return self.newest()
+        return itertools.chain.from_iterable(self.pages(protocol.PAGE, descending=True))
 
     def find(self, label: str, limit: int | None = None, offset: int = 0) -> list[E]:
         """The entries whose `labels()` hold `label`, newest first."""
@@ -82,7 +76,7 @@ class Shelf(Generic[E]):
         """Embed every entry again, and return how many there are."""
         if (embedder := self.block.embedder) is None:
             return 0
-        ids = [entry.id for page in self.pages(protocol.PAGE) for entry in page]
+        ids = [record.key for page in paging.pages(self.scope.store, self.partition, protocol.PAGE) for record in page]
         upkeep.rebuild(self.scope.store, self.partition, self.entry_type, ids, embedder, embedder.stamp)
         return len(ids)
 

@@ -1,5 +1,6 @@
 """Exports, as JSON Lines: a header, each memory's settings, a line for each entry, and a count."""
 
+import itertools
 import logging
 import os
 import tempfile
@@ -11,7 +12,7 @@ import msgspec
 from crux_memory import catalog
 from crux_memory.errors import NotFound
 from crux_memory.files import holds_data, new_file
-from crux_memory.stores import Partition, Store, StoreLike, Summary, codec, opened_store
+from crux_memory.stores import Partition, Store, StoreLike, Summary, codec, opened_store, paging
 from crux_memory.stores.protocol import PAGE
 
 FORMAT, VERSION = "crux-memory", 1
@@ -75,17 +76,10 @@ def _steady(store: Store, memory: str, namespace: str) -> Iterator[str]:
 
 def _dump(store: Store, partitions: Mapping[Partition, Summary], file: IO[bytes]) -> None:
     for partition in sorted(partition for partition in partitions if partition.block):
-        low = b""
-        while page := store.scan(partition, low, limit=PAGE // 8):
-            # Imports can make two sort keys equal, so a page takes in all that share its last one.
-            low = page[-1].sort + b"\0"
-            for record in [
-                *(one for one in page if one.sort != page[-1].sort),
-                *store.scan(partition, page[-1].sort, low),
-            ]:
-                body = codec.decode(record.body, msgspec.Raw)
-                line = Line(*partition, body.entry, record.sort, body.labels, body.needs_one_source, record.vectors)
-                file.write(codec.encode(line) + b"\n")
+        for record in itertools.chain.from_iterable(paging.pages(store, partition, PAGE // 8)):
+            body = codec.decode(record.body, msgspec.Raw)
+            line = Line(*partition, body.entry, record.sort, body.labels, body.needs_one_source, record.vectors)
+            file.write(codec.encode(line) + b"\n")
 
 
 def _json(value: object) -> str:
