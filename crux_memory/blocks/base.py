@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import attrs
@@ -59,6 +60,10 @@ def _class_default(kind: type, name: str, default: Any) -> Any:
 def check_scope(scope: object) -> None:
     if not hasattr(scope, "namespace_of"):
         raise InvalidInput(f"a block's methods take a scope first, as from memory.scope(), not {scope!r:.60}")
+
+
+def is_older(entry: Entry, now: datetime, span: Duration | None) -> bool:
+    return span is not None and now - entry.created_at > to_duration(span, "a duration")
 
 
 def _own_name(block: BaseBlock) -> str:
@@ -129,6 +134,21 @@ class BaseBlock:
     def sweep(self, scope: Scope, *, dry_run: bool = False) -> int:
         """Evict what `retention` and `max_entries` no longer allow, and return how many that is."""
         return 0
+
+    def _expired(self, entry: Entry, now: datetime) -> bool:
+        return is_older(entry, now, self.retention)
+
+    def _sweep_side(self, scope: Scope, find: Callable[[], Sequence[tuple[Shelf[Any], str]]], dry_run: bool) -> int:
+        """Evict, in one step, the ids that `find` gives on shelves that `evict` does not reach."""
+
+        def step() -> int:
+            overdue, now = find(), scope.now()
+            for shelf, id in () if dry_run else overdue:
+                shelf.remove(id)
+                self.report(scope, "evict", [id], last_gc_at=now, last_gc_evicted=len(overdue))
+            return len(overdue)
+
+        return scope.atomically(step)
 
     def count_overdue(self, scope: Scope) -> int:
         """What a dry run returns. It may load the block's index, to be quick when it is asked again."""

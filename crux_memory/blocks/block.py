@@ -6,7 +6,6 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar, Unpack, cast
 
 import msgspec
@@ -219,9 +218,6 @@ class Block(BaseBlock, Generic[E]):
 
     def _evictable(self, scope: Scope) -> Iterable[E]:
         return self.shelf(scope).each()
-
-    def _expired(self, entry: Entry, now: datetime) -> bool:
-        return self.retention is not None and now - entry.created_at > to_duration(self.retention, "retention")
 
     def sweep(self, scope: Scope, *, dry_run: bool = False) -> int:
         overdue, now = self.overdue(scope), scope.now()

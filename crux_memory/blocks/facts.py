@@ -176,14 +176,7 @@ class Facts(Beliefs):
         return super().count_overdue(scope) + len(self._stale(scope))
 
     def sweep(self, scope: Scope, *, dry_run: bool = False) -> int:
-        def step() -> int:
-            stale = self._stale(scope)
-            for shelf, id in () if dry_run else stale:
-                shelf.remove(id)
-                self.report(scope, "evict", [id], last_gc_at=scope.now(), last_gc_evicted=len(stale))
-            return len(stale)
-
-        return super().sweep(scope, dry_run=dry_run) + scope.atomically(step)
+        return super().sweep(scope, dry_run=dry_run) + self._sweep_side(scope, lambda: self._stale(scope), dry_run)
 
     def tools(self, scope: Scope) -> Iterable[Tool]:
         def remember(content: str, subject: str | None = None) -> str:

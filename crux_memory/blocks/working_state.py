@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, cast
 
 import attrs
@@ -12,7 +12,7 @@ import msgspec
 from typing_extensions import TypeVar
 
 from crux_memory import limits
-from crux_memory.blocks.base import BaseBlock, setting
+from crux_memory.blocks.base import BaseBlock, is_older, setting
 from crux_memory.blocks.shelf import Shelf
 from crux_memory.entries import Entry, new_entry
 from crux_memory.errors import InvalidInput
@@ -48,7 +48,7 @@ class WorkingState(BaseBlock, Generic[T]):
 
     def _stored(self, scope: Scope) -> Entry | None:
         entry = self._shelf(scope).get(self._id(scope))
-        return None if entry is None or _older(scope, entry, self.ttl) else entry
+        return None if entry is None or is_older(entry, scope.now(), self.ttl) else entry
 
     def get(self, scope: Scope) -> T | None:
         """The value, or None if there is none or it has outlived `ttl`."""
@@ -144,16 +144,13 @@ class WorkingState(BaseBlock, Generic[T]):
     def sweep(self, scope: Scope, *, dry_run: bool = False) -> int:
         shelf, now = self._shelf(scope), scope.now()
 
-        def step() -> int:
+        def overdue() -> Sequence[tuple[Shelf[Entry], str]]:
             entries = shelf.newest()
-            fresh = [e for e in entries if not (_older(scope, e, self.ttl) or _older(scope, e, self.retention))]
-            overdue = {entry.id for entry in entries} - {entry.id for entry in fresh[: self.max_entries]}
-            for id in () if dry_run else overdue:
-                shelf.remove(id)
-                self.report(scope, "evict", [id], last_gc_at=now, last_gc_evicted=len(overdue))
-            return len(overdue)
+            fresh = [entry.id for entry in entries if not (is_older(entry, now, self.ttl) or self._expired(entry, now))]
+            kept = set(fresh[: self.max_entries])
+            return [(shelf, entry.id) for entry in entries if entry.id not in kept]
 
-        return scope.atomically(step)
+        return self._sweep_side(scope, overdue, dry_run)
 
     def clear_thread(self, scope: Scope) -> None:
         self.clear(scope)
@@ -166,10 +163,6 @@ class WorkingState(BaseBlock, Generic[T]):
 
 def _plain(value: object) -> Any:
     return check_json(value, "the state", limits.CONTENT_BYTES)
-
-
-def _older(scope: Scope, entry: Entry, span: Duration | None) -> bool:
-    return span is not None and scope.now() - entry.created_at > to_duration(span, "ttl")
 
 
 def _shown(value: object) -> str:
