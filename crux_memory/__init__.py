@@ -7,6 +7,7 @@ from crux_memory.blocks.facts.block import Procedures as procedures
 from crux_memory.blocks.facts.model import Fact, Proposal
 from crux_memory.blocks.recent_messages import RecentMessages as recent_messages
 from crux_memory.blocks.reflections import Reflections as reflections
+from crux_memory.blocks.summary.block import ThreadSummary as thread_summary
 from crux_memory.blocks.tasks.block import TaskEpisodes as task_episodes
 from crux_memory.blocks.tasks.model import Task
 from crux_memory.blocks.working_state import WorkingState as working_state
@@ -29,6 +30,7 @@ from crux_memory.llm.extraction import llm_extractor
 from crux_memory.llm.tools import Tool
 from crux_memory.model.entries import Entry, EntryFields, Hit
 from crux_memory.model.events import Event
+from crux_memory.model.folds import Folded
 from crux_memory.model.messages import Message
 from crux_memory.model.offers import Offered
 from crux_memory.model.policy import Policy
@@ -54,6 +56,7 @@ __all__ = [
     "Event",
     "ExtractionError",
     "Fact",
+    "Folded",
     "Hit",
     "InvalidInput",
     "Memory",
@@ -88,5 +91,6 @@ __all__ = [
     "redact_secrets",
     "reflections",
     "task_episodes",
+    "thread_summary",
     "working_state",
 ]

@@ -215,6 +215,10 @@ class Block(BaseBlock[S], Generic[E, S]):
         """An entry's earlier and later forms, newest first, for the inspector to show beside it."""
         return ()
 
+    def successor(self, scope: S, entry: E) -> E | None:
+        """The current entry that took the place of one which the block has put aside, if there is one."""
+        return None
+
     def _require(self, scope: S, id: str) -> E:
         entry = self.find_entry(scope, check_name(id, "id"))
         if entry is None:

@@ -18,6 +18,7 @@ from crux_memory.blocks.recent_messages import RecentMessages
 from crux_memory.blocks.reflections import Reflections
 from crux_memory.blocks.side_shelf import SideShelf
 from crux_memory.blocks.stored_settings import CUSTOM_CLASS, BlockSettings, Settings, ShelfSettings
+from crux_memory.blocks.summary.block import ThreadSummary
 from crux_memory.blocks.tasks.block import TaskEpisodes
 from crux_memory.blocks.working_state import WorkingState
 from crux_memory.blocks.workspace import LacksCode
@@ -38,6 +39,7 @@ _TYPES: dict[str, type[BaseBlock]] = {
     "recent_messages": RecentMessages,
     "reflections": Reflections,
     "task_episodes": TaskEpisodes,
+    "thread_summary": ThreadSummary,
     "working_state": WorkingState,
 }
 

@@ -40,6 +40,10 @@ class Capture:
     def of_reply(self, transcript: list[Any], reply: object) -> Sequence[Message]:
         return self._fenced(*exchanges.with_reply(transcript, reply, self.workspace.now()))
 
+    def storable(self, raw: Sequence[Any]) -> Sequence[Message]:
+        """The messages as a capture would hand them to blocks, but for their ids."""
+        return self._storable_from(raw, 0, len(raw))
+
     def _fenced(self, raw: Sequence[Any], exchange: range) -> Sequence[Message]:
         """Capture `raw` from the start of `exchange` on, less what an earlier capture took of that exchange."""
         workspace = self.workspace

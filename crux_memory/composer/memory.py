@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import attrs
 
 from crux_memory.blocks import BaseBlock, Block, bookkeeping, catalog, stored_settings
+from crux_memory.blocks.folding import Folding
 from crux_memory.blocks.stored_settings import Settings
 from crux_memory.blocks.workspace import Workspace
 from crux_memory.composer import leftovers
@@ -253,6 +254,8 @@ def _check_blocks(given: Iterable[BaseBlock]) -> Sequence[BaseBlock]:
     id, count = Counter(block.id for block in blocks).most_common(1)[0]
     if count > 1:
         raise InvalidInput(f"{count} blocks have the id {id!r}; give each its own, as in episodes('history')")
+    if len(folding := [block for block in blocks if isinstance(block, Folding)]) > 1:
+        raise InvalidInput(f"{folding[0]!r} and {folding[1]!r} would both fold the conversation; keep one")
     for block in blocks:
         if block.id in bookkeeping.BY_ID:
             raise InvalidInput(f"the id {block.id!r} is taken by the framework's own records; choose another")

@@ -1,8 +1,7 @@
 """Asking a scope's blocks for their sections, and fitting those into a prompt."""
 
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
@@ -11,10 +10,12 @@ from crux_memory.blocks import BaseBlock
 from crux_memory.blocks.settings import default_for
 from crux_memory.blocks.workspace import Workspace
 from crux_memory.chat import injection
+from crux_memory.chat.transcripts import Transcript
 from crux_memory.composer.config import Config
 from crux_memory.errors import StoreError
 from crux_memory.llm.reading import read_message
 from crux_memory.model.entries import Entry
+from crux_memory.model.messages import Message
 from crux_memory.recall.evidence.messages import is_small_talk, query_for
 from crux_memory.recall.search import for_a_prompt
 from crux_memory.renderers import Prompt, Section
@@ -25,59 +26,86 @@ from crux_memory.renderers.selection import Lot
 from crux_memory.renderers.tokens import Meter
 from crux_memory.support.validation import check_count, check_text
 
+Known = Callable[[Entry], bool]
+
 _TURNS_BEFORE = 8  # messages, among which to find the last two that were spoken
+#: So many of the latest messages are read as a capture would read them. Of the others, only the words are compared.
+_READ_IN_FULL = 16
 _SHORTEST_PASTED = 16  # a shorter prompt may be something that the user would say anyway
 
 
 def render(workspace: Workspace, config: Config, query: str | None, budget: int | None) -> Prompt:
-    prompt = _prompt(workspace, config, query, budget, frame=str, known=lambda entry: False)
+    text = "" if query is None else check_text(query, "the query")
+    prompt = _prompt(workspace, config, text, budget, frame=str, known=lambda entry: False)
     if len(prompt.text) > _SHORTEST_PASTED:
         config.rendered.append((workspace.namespace, prompt.text))
     return prompt
 
 
-def for_message(workspace: Workspace, config: Config, messages: list[Any], position: int, budget: int | None) -> Prompt:
-    """The delimited memory for the user's message at `position`, less what the messages already hold."""
-    now = workspace.now()
-    said = [
-        [message.replace(content=injection.without_memory(message.content)) for message in read_message(raw, now)]
-        for raw in messages
-    ]
+def memory_for(workspace: Workspace, config: Config, messages: Sequence[object], budget: int | None) -> str:
+    """The delimited memory for the last user message, less what the messages already hold."""
+    transcript = Transcript(messages, workspace.thread)
+    if not transcript.exchanges:
+        return ""
     config.open_turns.begin(workspace, messages)
-    held = {config.policy.redacted(message.content) for parts in said for message in parts}
-    given = injection.already_given(messages[:position] + messages[position + 1 :])
+    position = injection.last_user_message(messages) or 0
+    given = injection.already_given([*messages[:position], *messages[position + 1 :]])
+    known = known_in(workspace, transcript, 0, given)
+    return _prompt(workspace, config, query_of(workspace, transcript), budget, injection.delimited, known).text
 
-    def known(entry: Entry) -> bool:
-        return entry.content in held or (bool(given) and f" {contained(entry.content)}\n" in given)
 
-    last_words = "".join(message.content for message in said[position][-1:])
+def query_of(workspace: Workspace, transcript: Transcript) -> str:
+    position = transcript.exchanges[-1].start
+    said = _read(workspace, [transcript.messages[position]])
+    last_words = "".join(message.content for message in said[-1:])
     last_words = last_words[-limits.CONTENT_BYTES // 4 :]  # a character is at most four bytes
-    before = [message for parts in said[max(position - _TURNS_BEFORE, 0) : position] for message in parts]
-    return _prompt(workspace, config, query_for(last_words, before), budget, frame=injection.delimited, known=known)
+    before = _read(workspace, transcript.messages[max(position - _TURNS_BEFORE, 0) : position])
+    return check_text(query_for(last_words, before), "the query")
+
+
+def known_in(workspace: Workspace, transcript: Transcript, first: int, given: str) -> Known:
+    """A test for the entries that the messages from `first` on already hold, or that are among the lines of `given`."""
+    latest = _read(workspace, transcript.messages[max(first, len(transcript.messages) - _READ_IN_FULL) :])
+    held = {text for texts in transcript.texts[first:] for text in texts}
+    held.update(workspace.environment.policy.redacted(message.content) for message in latest)
+    return lambda entry: entry.content in held or (bool(given) and f" {contained(entry.content)}\n" in given)
+
+
+def _read(workspace: Workspace, messages: Iterable[object]) -> list[Message]:
+    now = workspace.now()
+    return [message for raw in messages for message in read_message(raw, now)]
+
+
+def budget_of(config: Config, budget: int | None) -> int:
+    return config.budget if budget is None else check_count(budget, "budget")
 
 
 def _prompt(
-    workspace: Workspace,
-    config: Config,
-    query: str | None,
-    budget: int | None,
-    frame: Callable[[str], str],
-    known: Callable[[Entry], bool],
+    workspace: Workspace, config: Config, query: str, budget: int | None, frame: Callable[[str], str], known: Known
 ) -> Prompt:
-    started = time.perf_counter()
-    text = "" if query is None else check_text(query, "the query")
-    tokens = config.budget if budget is None else check_count(budget, "budget")
-    blocks = sorted((block for block in config.blocks if block.render), key=lambda block: -block.priority)
-    parts = for_a_prompt(lambda: [_part(workspace, block, text, tokens, known) for block in blocks])
+    started, tokens = time.perf_counter(), budget_of(config, budget)
+    parts = parts_for(workspace, query, tokens, known)
     fitting = Fitting(config.format(), Meter(config.tokenizer), tokens, frame)
-    prompt = fitting.prompt(parts, fills_with_background=not is_small_talk(text))
-    if config.subscribers:
-        ids = (entry.id for section in prompt.sections for entry in section.entries)
-        workspace.announce("render", ids, started, tokens=prompt.tokens, budget=tokens)
+    prompt = fitting.prompt(parts, fitting.choose(parts, fills_with_background=not is_small_talk(query)))
+    announce(workspace, prompt, started)
     return prompt
 
 
-def _part(workspace: Workspace, block: BaseBlock, query: str, budget: int, known: Callable[[Entry], bool]) -> Part:
+def announce(workspace: Workspace, prompt: Prompt, started: float) -> None:
+    if workspace.environment.subscribers:
+        ids = (entry.id for section in prompt.sections for entry in section.entries)
+        workspace.announce("render", ids, started, tokens=prompt.tokens, budget=prompt.budget)
+
+
+def parts_for(workspace: Workspace, query: str, budget: int, known: Known) -> list[Part]:
+    """What each block offers, in order of priority."""
+    blocks = sorted(
+        (block for block in workspace.environment.blocks if block.render), key=lambda block: -block.priority
+    )
+    return for_a_prompt(lambda: [_part(workspace, block, query, budget, known) for block in blocks])
+
+
+def _part(workspace: Workspace, block: BaseBlock, query: str, budget: int, known: Known) -> Part:
     blank = Section(block.id, _title(block, workspace.environment.blocks), [], dated=block.dated)
     try:
         lot, has_more = gather(block, workspace.scope, query, budget, known)

@@ -10,9 +10,8 @@ from typing import Any, Self, TypeVar, cast
 from crux_memory.blocks import BaseBlock, Block
 from crux_memory.blocks.facts.proposals import Proposals
 from crux_memory.blocks.workspace import Workspace
-from crux_memory.chat import injection
 from crux_memory.chat.capturing import Capture
-from crux_memory.composer import erasing, prompting
+from crux_memory.composer import erasing, preparing, prompting
 from crux_memory.composer.config import Config
 from crux_memory.errors import CruxError, ReadOnly, StoreError
 from crux_memory.llm.reading import check_messages
@@ -20,12 +19,13 @@ from crux_memory.llm.tools import Tools
 from crux_memory.model.entries import E
 from crux_memory.model.messages import Message
 from crux_memory.recall.search import for_a_prompt
+from crux_memory.records import derivation
 from crux_memory.records.fence import Fence, open_fences
 from crux_memory.records.transaction import outside_transactions
 from crux_memory.renderers import Prompt
 from crux_memory.renderers.prompt import Prepared
 from crux_memory.renderers.tokens import Meter
-from crux_memory.stores import Store, StoreLike, open_store
+from crux_memory.stores import Partition, Store, StoreLike, open_store
 from crux_memory.support import display
 from crux_memory.support.async_bridge import call_back, in_thread, twin
 from crux_memory.support.progress import Progress, no_progress
@@ -95,24 +95,16 @@ class Scope:
         return prompting.render(self._workspace, self._config, query, budget)
 
     def prepare(self, messages: Iterable[Any], *, budget: int | None = None) -> Prepared:
-        """A new list in which the last user message also carries the memory for it. All others are unchanged.
+        """The request for a transcript: a new list that extends the last one, with memory for the newest message.
 
         The list's `.prompt` is that memory.
         """
-        prepared = Prepared(check_messages(messages))
-        position = injection.last_user_message(prepared)
-        if position is not None:
-            prepared.prompt = prompting.for_message(self._workspace, self._config, prepared, position, budget)
-            prepared[position] = injection.with_memory(prepared[position], prepared.prompt.text)
-        return prepared
+        storable = self._capture(None).storable
+        return preparing.prepare(self._workspace, self._config, check_messages(messages), budget, storable)
 
     def memory_for(self, messages: Iterable[Any], *, budget: int | None = None) -> str:
-        """The delimited text that `prepare` adds, for when messages have another shape."""
-        transcript = check_messages(messages)
-        position = injection.last_user_message(transcript)
-        if position is None:
-            return ""
-        return prompting.for_message(self._workspace, self._config, transcript, position, budget).text
+        """The delimited memory for the last user message, for an app that places it itself. Nothing is noted."""
+        return prompting.memory_for(self._workspace, self._config, check_messages(messages), budget)
 
     def capture(self, messages: Iterable[Any], *, turn_id: str | None = None) -> Sequence[Message]:
         """Hand messages to every block, in one transaction, and return the new ones.
@@ -273,6 +265,11 @@ class Scope:
     def local(self, instant: datetime) -> datetime:
         """An instant in the user's time zone."""
         return self._workspace.local(instant)
+
+    def was_deleted(self, id: str) -> bool:
+        """Whether an entry with this id was deleted here, so that nothing may be drawn from it."""
+        home = Partition(self.memory_id, self.namespace, "", "")
+        return derivation.was_deleted(self._workspace.transaction(), home, id)
 
     def screen(self, entry: E) -> E:
         """An entry as it may be stored: checked, and passed by the memory's policy."""

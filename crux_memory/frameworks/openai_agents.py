@@ -6,7 +6,7 @@ from typing import Any
 
 from crux_memory.blocks import Shelf
 from crux_memory.blocks.bookkeeping import BOOKKEEPER, SESSIONS, SessionItem
-from crux_memory.chat.injection import with_memory
+from crux_memory.chat.injection import stripped
 from crux_memory.composer.scope import Scope
 from crux_memory.errors import require
 from crux_memory.model.entries import Entry, new_entry
@@ -56,7 +56,7 @@ class CruxSession:
                 raise fence.forgotten()
             self._clearings.get(self._clearing_id)  # so that this commits only if no `clear_session` comes first
             items = [check_json(item, "an item", _ITEM_BYTES, levels=200) for item in given]
-            items = [with_memory(item, "") if item.get("role") == "user" else item for item in items]
+            items = [stripped(item) if item.get("role") == "user" else item for item in items]
             kept = [
                 new_entry(SessionItem, "item", scope.now(), scope.thread, {"item": SESSIONS.redacted(scope, item)})
                 for item in items

@@ -14,6 +14,8 @@ import pydantic_ai as ai  # noqa: E402
 from pydantic_ai.capabilities import AbstractCapability  # noqa: E402
 from pydantic_ai.models import ModelRequestContext  # noqa: E402
 
+from crux_memory.frameworks import pydantic_requests  # noqa: E402
+
 _OUTPUT_TOOL = "final_result"  # how structured output is asked for; its result is a formality
 
 
@@ -39,24 +41,10 @@ class CruxMemory(AbstractCapability[Any]):
         self, ctx: ai.RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         """Changes this request alone, so memory never enters the history that the app keeps."""
-        messages: list[Any] = list(request_context.messages)
-        prompts = [
-            (m, p)
-            for m, message in enumerate(messages)
-            for p, part in enumerate(message.parts)
-            if _is_users(part, message)
-        ]
-        memory = await self._scope(ctx).amemory_for(_as_dicts(messages), budget=self.budget)
-        if not prompts or not memory:
-            return request_context
-        last, place = prompts[-1]
-        parts: list[Any] = list(messages[last].parts)
-        content = parts[place].content
-        parts[place] = dataclasses.replace(
-            parts[place], content=f"{memory}\n\n{content}" if isinstance(content, str) else [memory, *content]
-        )
-        messages[last] = dataclasses.replace(messages[last], parts=parts)
-        return dataclasses.replace(request_context, messages=messages)
+        messages = request_context.messages
+        items = pydantic_requests.as_items(messages, _is_users)
+        prepared = await self._scope(ctx).aprepare(items, budget=self.budget)
+        return dataclasses.replace(request_context, messages=pydantic_requests.rebuilt(messages, items, prepared))
 
     async def after_run(self, ctx: ai.RunContext[Any], *, result: ai.AgentRunResult[Any]) -> ai.AgentRunResult[Any]:
         await self._scope(ctx).acapture(_as_dicts(result.new_messages()), turn_id=ctx.run_id)

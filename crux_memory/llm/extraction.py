@@ -96,14 +96,17 @@ def _ids(numbers: object, entries: Sequence[Entry]) -> list[str]:
 
 def _ask(llm: Llm, task: str, known: Sequence[Entry], entries: Sequence[Entry]) -> list[_Found]:
     data = {"known": _numbered(known, "subject"), "messages": _numbered(entries, "speaker")}
-    # One user message, since Anthropic takes its system prompt apart from the messages.
-    prompt = [{"role": "user", "content": f"{task}\n\n{msgspec.json.encode(data).decode()}"}]
+    return _read_answer(answer_of(llm, f"{task}\n\n{msgspec.json.encode(data).decode()}"))
+
+
+def answer_of(llm: Llm, prompt: str) -> str:
+    """What a model says to one user message. There is no system prompt, which Anthropic would take apart."""
     try:
-        reply = call_back(llm, prompt)
+        reply = call_back(llm, [{"role": "user", "content": prompt}])
         said = [message.text for raw in reply_messages(reply) for message in read_message(raw, system_clock())]
     except Exception as error:
         raise ExtractionError(f"the model gave no readable reply: {type(error).__name__}: {error}") from error
-    return _read_answer("\n".join(said))
+    return "\n".join(said)
 
 
 def _numbered(entries: Sequence[Entry], caption: str) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import msgspec
 
-from crux_memory.records import codec
+from crux_memory.records import codec, sent_log
 from crux_memory.records.transaction import Transaction
 from crux_memory.stores.protocol import Partition, Record, Store, Write
 from crux_memory.support.hashing import digest
@@ -46,11 +46,21 @@ def note_removal(transaction: Transaction, memory: str, namespace: str, new: Rem
     else:
         for oldest in transaction.scan(home, offset=KEPT - 1, guarded=False):
             transaction.stage(home, oldest.key, None)
+        sent_log.erase_texts(transaction, memory, namespace)
         line = Removal(new.op, new.block, new.at)
         sort = codec.sort_key(new.at)
     line.count += new.count
     line.ids = (line.ids + new.ids)[:_IDS_KEPT]
     transaction.stage(home, key, Record(key, sort, codec.encode(line)))
+
+
+def last_change(transaction: Transaction) -> int:
+    """A number that changes whenever anything is removed from the transaction's namespace. In a step, it is guarded."""
+    home = _removals(transaction.memory, transaction.namespace)
+    if transaction.in_step:
+        return transaction.draft.guard(home).head
+    summary = transaction.store.partitions(home.memory, home.namespace).get(home)
+    return summary.head if summary else 0
 
 
 def removals(store: Store, memory: str, namespace: str) -> Sequence[Removal]:

@@ -20,6 +20,7 @@ _STEM_CHARACTERS = 5
 _SENTENCE = re.compile(
     rf"(?s).{{1,{_SENTENCE_CHARACTERS}}}?(?:[.!?:]\s+|[。！？]|\n\s*|\Z)|.{{1,{_SENTENCE_CHARACTERS}}}\s|.{{1,80}}"
 )
+_ENDING_MARK = re.compile(r" …(?: \[cut from [\d,]+ characters\])?\Z")
 _NOT_LETTERS = re.compile(r"[\W_]+")
 
 
@@ -111,6 +112,14 @@ def start(text: str, length: int) -> str:
 def stub(text: str) -> str:
     """Enough of a message to show what it was, and that it was long."""
     return f"{start(text, STUB_CHARACTERS // 2)} [cut from {len(text):,} characters]"
+
+
+def marks_around(excerpt: str) -> tuple[str, str, str]:
+    """An excerpt as what was put before the entry's own words, those words, and what was put after."""
+    before = "… " if excerpt.startswith("… ") else ""
+    ending = _ENDING_MARK.search(excerpt, max(len(excerpt) - 50, 0))
+    after = ending[0] if ending else ""
+    return before, excerpt[len(before) : len(excerpt) - len(after)], after
 
 
 def _marked(text: str, start: int, end: int) -> str:

@@ -62,20 +62,25 @@ class Fitting:
     budget: int
     #: Wraps the whole text.
     frame: Callable[[str], str]
+    #: The keys of lines that the model has been given elsewhere, and so are not reported as dropped.
+    given: frozenset[object] = frozenset()
 
-    def prompt(self, parts: Sequence[Part], *, fills_with_background: bool) -> Prompt:
-        """`parts` are in order of priority."""
+    def choose(self, parts: Sequence[Part], *, fills_with_background: bool) -> list[Choice]:
+        """What is worth the budget, the most important first. `parts` are in order of priority."""
         count = _bytes if self._all_fits_as_bytes(parts) else self.meter.count
         # Each price has a line break in it, and the last line has none.
         room = self.budget + count("\n\n") - (count(self.frame("x")) - count("x"))
         lots, prices = [part.lot for part in parts], _Prices(self.format, count, parts)
-        choices = selection.choose(lots, room, prices, fills_with_background=fills_with_background)
-        sections = _sections(parts, choices)
-        text = self._text(sections)
+        return selection.choose(lots, room, prices, fills_with_background=fills_with_background)
+
+    def prompt(self, parts: Sequence[Part], choices: Sequence[Choice]) -> Prompt:
+        """The prompt with as many of the choices as the budget holds."""
+        sections = self._sections(parts, choices)
+        text = self.text(sections)
         if not self._holds(parts, sections, text):
             sections = self._longest_that_holds(parts, choices)
-            text = self._text(sections)
-        return Prompt(text, sections, self.budget, self.meter, self._text)
+            text = self.text(sections)
+        return Prompt(text, sections, self.budget, self.meter, self.text)
 
     def _all_fits_as_bytes(self, parts: Sequence[Part]) -> bool:
         """Whether everything offered has fewer bytes than the budget has tokens. Then no vocabulary is needed."""
@@ -86,9 +91,15 @@ class Fitting:
             return False
         everything = selection.choose([part.lot for part in parts], 1 << 30, _Prices(self.format, _bytes, parts))
         # Prices err high, and some room is held back at first, so leave a margin.
-        return 4 * _bytes(self._text(_sections(parts, everything))) <= 3 * self.budget
+        return 4 * _bytes(self.text(self._sections(parts, everything))) <= 3 * self.budget
 
-    def _text(self, sections: Sequence[Section]) -> str:
+    def _sections(self, parts: Sequence[Part], choices: Sequence[Choice]) -> list[Section]:
+        """The sections that show, drop or report anything."""
+        shown_anywhere = {*self.given, *(line.key for choice in choices for line, _ in choice.forms)}
+        sections = [_section(part, [one for one in choices if one.lot is part.lot], shown_anywhere) for part in parts]
+        return [section for section in sections if section.entries or section.dropped or section.error]
+
+    def text(self, sections: Sequence[Section]) -> str:
         shown = [section for section in sections if section.entries]
         return self.frame(self.format(shown)) if shown else ""
 
@@ -102,12 +113,12 @@ class Fitting:
 
     def _longest_that_holds(self, parts: Sequence[Part], choices: Sequence[Choice]) -> list[Section]:
         """Prices are only near the truth for a template, or a tokenizer that does not add up. Drop the last choices."""
-        best = _sections(parts, [])
+        best = self._sections(parts, [])
 
         def is_too_many(count: int) -> bool:
             nonlocal best
-            sections = _sections(parts, choices[:count])
-            holds = self._holds(parts, sections, self._text(sections))
+            sections = self._sections(parts, choices[:count])
+            holds = self._holds(parts, sections, self.text(sections))
             best = sections if holds else best
             return not holds
 
@@ -118,13 +129,6 @@ class Fitting:
 
 def _bytes(text: str) -> int:
     return len(text.encode())
-
-
-def _sections(parts: Sequence[Part], choices: Sequence[Choice]) -> list[Section]:
-    """The sections that show, drop or report anything."""
-    shown_anywhere: set[object] = {line.key for choice in choices for line, _ in choice.forms}
-    sections = [_section(part, [one for one in choices if one.lot is part.lot], shown_anywhere) for part in parts]
-    return [section for section in sections if section.entries or section.dropped or section.error]
 
 
 def _section(part: Part, choices: Sequence[Choice], shown_anywhere: set[object]) -> Section:

@@ -17,7 +17,7 @@ class Line:
 
     def __init__(self, offered: Offered, at: datetime, query: excerpts.Query, *, may_be_stub: bool) -> None:
         """`at` is the entry's time in the reader's zone."""
-        self.whole, self.follows = offered.entry, offered.follows
+        self.whole, self.follows, self.note = offered.entry, offered.follows, offered.note
         self.hit = offered.item if isinstance(offered.item, Hit) else None
         self.written = self.hit.written if self.hit else 0
         self.at, self.day = at, at.date()
@@ -84,5 +84,12 @@ class Line:
         return len(form.content) <= _LONGEST_TOKEN * room
 
     def _saying(self, text: str) -> Entry:
-        note = self._offered.note
-        return self.whole.replace(content=f"{text} ({note})" if note else text, at=self.at)
+        return self.whole.replace(content=with_note(text, self.note), at=self.at)
+
+    def text_of(self, form: Entry) -> str:
+        """What one of its forms says, less the note."""
+        return form.content.removesuffix(with_note("", self.note))
+
+
+def with_note(text: str, note: str) -> str:
+    return f"{text} ({note})" if note else text

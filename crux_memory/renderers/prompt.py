@@ -71,6 +71,8 @@ class Prepared(list[Any]):
 
     #: The memory that the last user message carries, or None if there is no such message.
     prompt: Prompt | None = None
+    #: Tells this request from others that end in the same words.
+    _sent_as: str | None = None
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return list, (list(self),)

@@ -139,6 +139,16 @@ class Meter:
             total += count
         return total
 
+    def count_whole(self, text: str) -> int:
+        """As `count`, for a text that will come again unchanged, as a conversation's messages do."""
+        known, key = self.tokenizer.known_lines, hash((text,))
+        count = known.get(key)
+        if count is None:
+            if len(known) > _LINES_KEPT:
+                known.clear()
+            count = known[key] = self.tokenizer.count(text)
+        return count
+
     def fits(self, text: str, budget: int) -> bool:
         """Whether `text` has at most `budget` tokens. Its length alone often tells, with no tokenizer."""
         if self.is_bounded_by_bytes:

@@ -135,6 +135,14 @@ class Index:
             self._conversation = Conversation(len(self.alive), rows, self._thread, self.at, self.tick, self.length)
         return self._conversation
 
+    def bodies_of(self, versions: Sequence[int]) -> list[bytes | None]:
+        """The body of the record with each version, if that is still stored."""
+        rows = np.minimum(self.version.searchsorted(versions), len(self.bodies) - 1)
+        is_there = (self.version[rows] == versions) & self.alive[rows]
+        return [
+            self.bodies[row] if there else None for row, there in zip(rows.tolist(), is_there.tolist(), strict=True)
+        ]
+
     def by_entry(self, by_passage: Floats) -> Floats:
         """Each row's best value, from a value for each passage."""
         if len(by_passage) == len(self.alive):  # every row has just one passage

@@ -1,0 +1,23 @@
+"""The hooks by which a block keeps a conversation within a model's window."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
+
+from crux_memory.model.folds import Folded
+from crux_memory.model.messages import Message
+
+
+@runtime_checkable
+class Folding(Protocol):
+    """With a block that has these, `prepare` returns at most `window` tokens. It chooses where to fold."""
+
+    @property
+    def window(self) -> int: ...
+
+    def folded(self, scope: Any, marks: Sequence[str]) -> Folded | None:
+        """The furthest fold at any of a conversation's `marks`. The first of them is where its transcript starts."""
+
+    def fold(
+        self, scope: Any, marks: Sequence[str], earlier: Folded | None, messages: Sequence[Message], tokens: int
+    ) -> Folded:
+        """Fold up to the last of `marks`, in about `tokens`. `messages` follow `earlier`, and are screened."""
