@@ -9,6 +9,11 @@ from crux_memory.model.entries import Entry
 from crux_memory.model.messages import Message
 
 
+def is_from_user(message: Entry) -> bool:
+    """An imported conversation may give its people other roles than "user"."""
+    return message.role not in ("assistant", "tool")
+
+
 @attrs.frozen(slots=False)
 class Turn:
     """The new messages of one capture, redacted, each with the id that it has in every block."""
@@ -17,6 +22,8 @@ class Turn:
     #: For an extractor: what the block is looking for.
     wanted: str = ""
     _find_related: Callable[[], Sequence[Entry]] = attrs.field(default=tuple, repr=False)
+    #: For an extractor: the messages just before these in their thread, oldest first, by which to understand them.
+    earlier: Sequence[Entry] = ()
 
     def __iter__(self) -> Iterator[Message]:
         return iter(self.messages)
