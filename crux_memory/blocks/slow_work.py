@@ -17,7 +17,7 @@ import msgspec
 from crux_memory.blocks.shelf import Shelf
 from crux_memory.blocks.workspace import LacksCode, Owner, Workspace
 from crux_memory.errors import Declined, Erased
-from crux_memory.model.messages import Message
+from crux_memory.model.messages import Message, thread_label
 from crux_memory.model.turns import Turn
 from crux_memory.records.transaction import Stale
 from crux_memory.support.async_bridge import call_back
@@ -35,6 +35,7 @@ _MOST_ERASURES = 5
 _TURN_MESSAGES = 1000  # a larger capture is handed over in parts
 _LOOK_BACK = 200  # how many queued messages a capture looks through for earlier turns
 _EARLIER_TURNS = 4  # how many of those it takes on
+_LONGEST_EXCHANGE = timedelta(hours=1)  # after which a capture in any thread stops waiting for its end
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -76,15 +77,19 @@ class Queued(Message, frozen=True, kw_only=True):
     utc_offset: int = 0
     attempts: int = 0
     claim: Claim | None = None
+    #: Whether it waits for the rest of its exchange.
+    is_open: bool = False
+    #: The ids of the messages that came just before its turn.
+    follows: tuple[str, ...] = ()
 
-    verbatim: ClassVar[tuple[str, ...]] = ("turn", "claim")
+    verbatim: ClassVar[tuple[str, ...]] = ("turn", "claim", "follows")
 
     @property
     def turn_id(self) -> str:
         return self.turn or str(self.metadata.get("turn"))  # where 0.1.0 stored it
 
     def labels(self) -> Iterable[str]:
-        return ()
+        return (thread_label(self.thread),) if self.is_open else ()
 
 
 class Worker(Owner, Protocol):
@@ -102,17 +107,20 @@ _lines: "weakref.WeakValueDictionary[tuple[str, str], threading.RLock]" = weakre
 after_fork(_lines.clear)
 
 
-def queue(workspace: Workspace, block: Worker, messages: Sequence[Message]) -> None:
+def queue(workspace: Workspace, block: Worker, messages: Sequence[Message], follows: Sequence[str] = ()) -> None:
     """Within a step: keep messages for `block.process`, which is called once the step has committed."""
     for start in range(0, len(messages), _TURN_MESSAGES):
         part = messages[start : start + _TURN_MESSAGES]
         job = _Job(workspace, block, [message.id for message in part])
         for message in part:
-            fields = {name: getattr(message, name) for name in Message.__struct_fields__}
-            offset = int((workspace.local(message.at).utcoffset() or timedelta()).total_seconds())
-            queued = Queued(**fields, turn=part[0].id, utc_offset=offset, claim=job.claim)
-            job.shelf.put(queued.replace(sources=(message.id,)))
+            job.shelf.put(copy_of(workspace, message).replace(turn=part[0].id, claim=job.claim, follows=tuple(follows)))
         job.is_on_its_way = workspace.later(job.run_and_catch_up)
+
+
+def copy_of(workspace: Workspace, message: Message) -> Queued:
+    fields = {name: getattr(message, name) for name in Message.__struct_fields__}
+    offset = int((workspace.local(message.at).utcoffset() or timedelta()).total_seconds())
+    return Queued(**fields, utc_offset=offset).replace(sources=(message.id,))
 
 
 def finish(workspace: Workspace, block: Worker, ids: Iterable[str] | None = None) -> None:
@@ -175,6 +183,8 @@ class _Job:
         left_out = {self.ids[0]}
         if len(latest) == _LOOK_BACK:  # then the oldest turn may be here only in part
             left_out.add(latest[0].turn_id)
+        long_ago = self.workspace.now() - _LONGEST_EXCHANGE
+        left_out |= {message.turn_id for message in latest if message.is_open and message.created_at > long_ago}
         due = [message for message in latest if message.attempts < ATTEMPTS and message.turn_id not in left_out]
         return _unclaimed(self.workspace, self.block, due)
 
@@ -185,7 +195,7 @@ class _Job:
             messages = [message for message in map(self.shelf.get, self.ids) if message]
             if not any(message.claim and message.claim.is_held() for message in messages):
                 for message in messages:
-                    self.shelf.rewrite(message.replace(claim=self.claim))
+                    self.shelf.rewrite(message.replace(claim=self.claim, is_open=False))
 
         try:
             self.has_started = True
