@@ -63,7 +63,7 @@ def test_users_who_wait_for_a_callback_hold_up_nobody(compose, is_async):
     app = compose(known, episodes(), tokenizer="bytes")
 
     async def main():
-        turn = [{"role": "user", "content": "Hi"}]
+        turn = [{"role": "user", "content": "I keep bees"}]
         captures = asyncio.gather(*(app.scope(user=number).acapture(turn) for number in range(users)))
         try:
             async with asyncio.timeout(40):

@@ -24,7 +24,8 @@ def test_redaction_runs_on_every_way_in_before_storing_and_embedding(compose, st
 
     log, state = episodes(embed=embed), working_state()
     known = facts(embed=embed, extract=lambda turn: seen.append(turn.text) or [f"Extracted {KEY}"])
-    ann = compose(log, known, state, recent_messages(), policy=Policy(redact=redact_secrets)).scope(user="ann")
+    app = compose(log, known, state, recent_messages(), policy=Policy(redact=redact_secrets))
+    ann = app.scope(user="ann")
     entry = log.record(ann, f"key {KEY}", metadata={KEY: [KEY]}, tags=[KEY], name=KEY)
     log.record_many(ann, [KEY])
     known.update(ann, known.record(ann, "plain", subject=KEY).id, lambda fact: fact.replace(content=KEY))
@@ -34,6 +35,7 @@ def test_redaction_runs_on_every_way_in_before_storing_and_embedding(compose, st
         lambda m: [{"type": "tool_use", "id": "t", "name": "pay", "input": {"k": KEY}}],
         [{"role": "user", "content": KEY}],
     )
+    app.flush()  # the exchange was waiting for its tool's result
     ann.proposals.edit(ann.proposals.list()[0].id, f"Edited {KEY}")
     assert not ann.tools().call("remember_facts", {"content": f"Tool {KEY}"}).failed
     assert not ann.tools().call("update_working_state", {"changes": {"d": KEY}}).failed

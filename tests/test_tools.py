@@ -30,11 +30,12 @@ def test_each_block_offers_its_tools_and_a_shared_one_none_that_write(app):
         "search_episodes",
         "search_facts",
         "remember_facts",
+        "retract_facts",
         "get_trip",
         "update_trip",
         "search_team",
     ]
-    schema = tools.anthropic()[4]["input_schema"]
+    schema = tools.anthropic()[5]["input_schema"]
     assert list(schema["properties"]["changes"]["properties"]) == ["nights", "stop"] and list(schema["$defs"]) == [
         "Stop"
     ]

@@ -2,6 +2,7 @@
 
 import click
 
+from crux_memory.blocks.facts.model import Fact, Proposal
 from crux_memory.cli.command import Session, command, main
 
 
@@ -14,17 +15,37 @@ def proposals() -> None:
 def list_(session: Session) -> None:
     """List pending proposals, oldest first."""
     found = session.scope.proposals.list()
-    rows = ({"id": one.id, "block": one.block, "subject": one.subject, "content": one.content} for one in found)
+    rows = (
+        {"id": one.id, "block": one.block, "subject": one.subject, "effect": _effect(one), "content": one.content}
+        for one in found
+    )
     session.output.table(found, rows, f"No proposals are pending in {session.scope.namespace!r}.")
+
+
+def _effect(proposal: Proposal) -> str:
+    """What approving would do. Pins come before any quoted text, since a long cell is cut."""
+    unseats_a_pin = any(fact.pinned for fact in proposal.outdates)
+    if proposal.action != "add":
+        return "retract a pinned fact" if unseats_a_pin else proposal.action
+    effect = "add and pin" if proposal.pinned or unseats_a_pin else "add"
+    replaced = ", ".join(f"{'pinned ' * fact.pinned}{fact.content!r:.100}" for fact in proposal.outdates)
+    return f"{effect}, replacing {replaced}" if replaced else effect
 
 
 @command(proposals, "approve")
 @click.argument("ids", nargs=-1, required=True)
 def approve(session: Session, ids: tuple[str, ...]) -> None:
-    """Turn proposals into facts."""
+    """Turn proposals into facts, or pin or retract the facts that they name."""
+    pending = session.scope.proposals
     with session.scope.transaction():
-        facts = [session.scope.proposals.approve(id) for id in ids]
-    session.output.text(facts, "\n".join(f"Approved {fact.content!r}." for fact in facts))
+        facts = [pending.approve(id) for id in ids]
+    session.output.text(facts, "\n".join(f"Approved{_standing(fact)}." for fact in facts))
+
+
+def _standing(fact: Fact) -> str:
+    if fact.replaced_at:
+        return f": {fact.content!r} is in history"
+    return f": {fact.content!r} is pinned" if fact.pinned else f" {fact.content!r}"
 
 
 @command(proposals, "reject")

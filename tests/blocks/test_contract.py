@@ -220,7 +220,7 @@ def test_work_queued_in_a_transaction_that_fails_never_runs(compose):
     turns = []
     app = compose(facts(extract=lambda turn: turns.append(turn) or []))
     with pytest.raises(KeyError), app.scope(user="ann").transaction():
-        say(app.scope(user="ann"), "Hi")
+        say(app.scope(user="ann"), "Some news")
         raise KeyError
     app.flush()
     assert not turns

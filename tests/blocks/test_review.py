@@ -55,7 +55,7 @@ def test_approving_in_order_ends_on_what_was_said_last(compose):
 def test_facts_from_one_reply_do_not_replace_each_other(compose):
     reply = json.dumps([{"content": text, "subject": text[:-1]} for text in ("allergy1", "allergy2", "null1", "null2")])
     ann = compose(facts(extract=llm_extractor(lambda messages: reply), write="auto")).scope(user="ann")
-    say(ann, "Hi")
+    say(ann, "Some news")
     assert known.count(ann) == 4
 
 
@@ -139,7 +139,7 @@ def test_the_model_sees_related_facts_and_can_replace_them(compose):
 def test_a_reply_is_read_or_is_an_error(compose, reply, found):
     app = compose(log, facts(extract=llm_extractor(lambda messages: reply)))
     ann = app.scope(user="ann")
-    say(ann, "Hi")
+    say(ann, "Some news")
     with pytest.raises(ExtractionError) if found is None else contextlib.nullcontext():
         app.flush()
     assert (contents(ann.proposals.list()), log.count(ann)) == (found or [], 2)
@@ -148,7 +148,7 @@ def test_a_reply_is_read_or_is_an_error(compose, reply, found):
 @pytest.mark.parametrize("candidates", [None, "one string", [{"content": "A", "confidence": 2}], [{"text": "A"}]])
 def test_bad_candidates_are_an_error(compose, candidates):
     app = compose(facts(extract=lambda turn: candidates))
-    say(app.scope(user="ann"), "Hi")
+    say(app.scope(user="ann"), "Some news")
     with pytest.raises(ExtractionError):
         app.flush()
 

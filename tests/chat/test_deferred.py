@@ -38,10 +38,10 @@ def test_the_turn_is_written_at_once_and_the_slow_work_follows(compose):
     hybrid = episodes(embed=lambda texts: embedded.append(threading.current_thread().name) or [[1.0]] * len(texts))
     with compose(known, hybrid, capture="deferred") as app:
         ann = app.scope(user="ann")
-        say(ann, "hello")
-        assert (contents(log, ann), contents(known, ann), embedded) == (["hello"], [], [])
+        say(ann, "bees")
+        assert (contents(log, ann), contents(known, ann), embedded) == (["bees"], [], [])
         held.go.set()
-    assert (contents(known, ann), embedded) == (["Said hello"], ["crux-memory-background"])
+    assert (contents(known, ann), embedded) == (["Said bees"], ["crux-memory-background"])
 
 
 @pytest.mark.parametrize(("forget", "left"), [(True, []), (False, ["Said weather"])])
@@ -58,18 +58,18 @@ def test_background_work_cannot_bring_anything_back(compose, forget, left):
 
 
 def test_flush_raises_what_failed_and_then_tries_again(compose):
-    broken = {"one"}
+    broken = {"six"}
     known = facts(extract=lambda turn: 1 / 0 if turn[0].content in broken else echo(turn), write="auto")
     app = compose(known, capture="deferred")
     ann = app.scope(user="ann")
-    say(ann, "one")
+    say(ann, "six")
     say(ann, "two")
     with pytest.raises(ExtractionError, match="ZeroDivisionError"):
         app.flush()
     assert contents(known, ann) == ["Said two"]
     broken.clear()
     app.flush()
-    assert contents(known, ann) == ["Said one", "Said two"]
+    assert contents(known, ann) == ["Said six", "Said two"]
 
 
 def test_calls_to_models_grow_no_faster_than_the_turns(compose):

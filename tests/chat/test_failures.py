@@ -70,7 +70,7 @@ def test_the_turn_is_on_disk_before_any_model_is_called(path):
         return [[1.0]] if isinstance(argument, list) else []
 
     with memory("app", store=path, namespace="ann", blocks=[facts(extract=look), episodes(embed=look)]) as app:
-        app.scope().capture([user("Hi")])
+        app.scope().capture([user("I keep bees")])
     assert stored == [1, 1]
 
 
@@ -139,10 +139,10 @@ WORKER = """
 def test_three_processes_with_a_turn_each_make_three_calls(locate, tmp_path, kind, capture):
     place, calls = locate(kind), tmp_path / "calls"
     workers = [
-        subprocess.Popen([sys.executable, "-c", textwrap.dedent(WORKER), place, name, capture, calls]) for name in "abc"
+        subprocess.Popen([sys.executable, "-c", textwrap.dedent(WORKER), place, name, capture, calls]) for name in "xyz"
     ]
     assert [worker.wait(60) for worker in workers] == [0] * 3
-    assert sorted(calls.read_text().split()) == ["a", "b", "c"]
+    assert sorted(calls.read_text().split()) == ["x", "y", "z"]
 
 
 def test_a_memory_without_the_extractor_leaves_the_queue_alone(compose):

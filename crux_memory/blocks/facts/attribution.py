@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from crux_memory.model.entries import Entry
-from crux_memory.recall.text import words
+from crux_memory.recall.text import languages, words
 
 _READ_CHARACTERS = 100_000
 # Words with which facts are framed, whatever they are about.
@@ -21,6 +21,7 @@ _FRAMING = frozenset(
         )
     )
 )
+_FOREIGN_STOP_WORDS = frozenset(words.terms(words.split(" ".join(language.stop_words for language in languages.ALL))))
 
 
 def content_words(text: str) -> frozenset[int]:
@@ -66,9 +67,23 @@ def shares_words(text: str, entries: Sequence[Entry]) -> bool:
     return not content_words(text).isdisjoint(_words_of(entries))
 
 
+def in_context(text: str, messages: Sequence[Entry], earlier: Sequence[Entry]) -> list[Entry]:
+    """Those of the `earlier` messages, given oldest first, without which `messages` would not say `text`."""
+    return _carrying(content_words(text) - _words_of(messages) - _FOREIGN_STOP_WORDS, text, earlier[::-1])
+
+
+def is_only_in(text: str, earlier: Sequence[Entry], turn: Sequence[Entry]) -> bool:
+    """Whether all the words of `text` are in the earlier messages, and none is in the turn."""
+    wanted = content_words(text)
+    return bool(wanted) and wanted <= _words_of(earlier) and not shares_words(text, turn)
+
+
 def merged_from(text: str, messages: Sequence[Entry], known: Sequence[Entry]) -> list[Entry]:
     """The known facts from which `text` carries over words that the messages do not have."""
-    wanted = content_words(text) - _words_of(messages)
+    return _carrying(content_words(text) - _words_of(messages), text, known)
+
+
+def _carrying(wanted: frozenset[int], text: str, known: Sequence[Entry]) -> list[Entry]:
     found = []
     for fact in known:
         carried = wanted & content_words(fact.content) - content_words(fact.keywords) - _shared_opening(text, fact)

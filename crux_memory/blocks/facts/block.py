@@ -1,51 +1,43 @@
 """Facts and procedures: durable knowledge, which a model may find in a turn or save through a tool."""
 
 import contextlib
-import functools
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import timedelta
-from typing import Any, ClassVar, Literal, Self
-
-import attrs
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 from crux_memory.blocks.base import Purpose
+from crux_memory.blocks.exchange_queue import queue_exchange
 from crux_memory.blocks.facts import attribution
-from crux_memory.blocks.facts.model import Fact, Proposal, Unattributed
-from crux_memory.blocks.facts.review import ReviewedFacts
+from crux_memory.blocks.facts.context import Context, Trail
+from crux_memory.blocks.facts.tools import FactTools
 from crux_memory.blocks.items import each_item
 from crux_memory.blocks.scope import BlockScope
-from crux_memory.blocks.settings import setting
 from crux_memory.blocks.side_shelf import SideShelf
 from crux_memory.blocks.slow_work import Queued
 from crux_memory.errors import CruxError, Declined, Erased, ExtractionError, InvalidInput
-from crux_memory.llm.extraction import Extract
-from crux_memory.llm.tools import Tool
 from crux_memory.model.entries import Entry
-from crux_memory.model.turns import Turn
+from crux_memory.model.turns import Turn, is_from_user
+from crux_memory.recall.evidence import small_talk
 from crux_memory.support.async_bridge import call_back
-from crux_memory.support.validation import check_function, one_of
+from crux_memory.support.validation import check_name, check_names
 
 _RELATED = 20  # facts that an extractor is shown
-_EARLIER_MESSAGES = 50  # that a fact saved through a tool is traced to
-_LONGEST_TURN = timedelta(hours=1)  # from such a save to the capture of its turn
+
+#: A fact's text and fields; or, for a retraction, no text and the field "retracts".
+_Candidate = tuple[str, dict[str, Any]]
 
 
-@attrs.frozen(slots=False, eq=False, repr=False)
-class Facts(ReviewedFacts):
-    """What is known about someone. Each subject has one current fact, and keeps its earlier ones as history."""
-
-    extract: Extract | None = setting("extract", None, check_function)
-    #: What a model finds is held for review, written at once, or (with "manual") never extracted.
-    write: Literal["propose", "auto", "manual"] = setting("write", "propose", one_of("propose", "auto", "manual"))
+class Facts(FactTools):
+    """What is known about someone. A fact that is replaced or retracted stays as history."""
 
     priority = 70
     title = "Facts"
     purpose: ClassVar[Purpose] = "facts"
-    wanted: ClassVar[str] = "lasting facts about the user: who they are, what they have, want and prefer"
 
     queued = SideShelf(Queued, name="waiting")
-    unattributed = SideShelf(Unattributed, per_thread=True, expires=False)
+    # These two are bookkeeping, so `sweep` tidies them without counting them as evicted.
+    trails = SideShelf(Trail, per_thread=True, expires=False)
+    last_messages = SideShelf(Entry, per_thread=True, expires=False)
 
     @property
     def extracts(self) -> bool:
@@ -55,59 +47,75 @@ class Facts(ReviewedFacts):
         """Facts span threads, so the turns that wait for the extractor stay."""
         self.clear_shelves(scope)
 
-    def unattended(self) -> Self:
-        return attrs.evolve(self, write="auto") if self.write == "propose" else self
+    def sweep(self, scope: BlockScope, *, dry_run: bool = False) -> int:
+        if not dry_run:
+            self._context(scope).sweep(self.retention)
+        return super().sweep(scope, dry_run=dry_run)
 
-    def _offer(self, scope: BlockScope, content: str, fields: Mapping[str, Any]) -> Fact | None:
-        """Within a step: take what a model found, as `write` says. Returns None if it is known, or was rejected."""
-        if self.write != "auto":
-            return self.propose(scope, content, **fields)
-        fact = self.draft_entry(scope, content, **fields)
-        if self.was_rejected(scope, fact.content):
-            return None
-        if self.repeated_by(scope, fact):
-            return self.propose(scope, content, **fields)  # which supports or renews the known one
-        return self.record(scope, content, **fields)
-
-    # Extraction
+    def _context(self, scope: BlockScope) -> Context:
+        return Context(scope, self.trails(scope), self.last_messages(scope), self.queued(scope))
 
     def capture(self, scope: BlockScope, turn: Turn) -> None:
         self._attribute_saved_facts(scope, turn)
-        if self.extracts:
-            self.queue(scope, turn)
+        if not self.extracts:
+            return
+        context = self._context(scope)
+        follows = context.latest_ids()
+
+        def is_worth_a_call(messages: Sequence[Entry]) -> bool:
+            return small_talk.says_something(messages, lambda: context.read(follows))
+
+        queue_exchange(self, scope, turn, follows=follows, is_wanted=is_worth_a_call)
+        context.add(turn.messages)
 
     def process(self, scope: BlockScope, turn: Turn) -> None:
         if not self.extracts:
             super().process(scope, turn)
+        if not any(map(is_from_user, turn)):  # what the user said was deleted while it waited
+            return
+        context, queued = self._context(scope), self.queued(scope).get(turn[0].id)
         # Other turns add facts all the time, and that is no reason to call the model again.
-        found, shown = scope.unguarded(lambda: self._extract(scope, turn))
+        earlier = scope.unguarded(lambda: context.read(queued.follows if queued else ()))
+        found, shown = scope.unguarded(lambda: self._extract(scope, turn, earlier))
 
         def step() -> None:
-            if not all(self.find_entry(scope, fact.id) for fact in shown):
-                raise Erased("a fact that the extractor had read was removed meanwhile")
+            is_all_there = all(self.find_entry(scope, fact.id) for fact in shown)
+            if not (is_all_there and all(context.find(message.id) for message in earlier)):
+                raise Erased("a fact or message that the extractor had read was removed meanwhile")
             for content, fields in found:
                 with contextlib.suppress(Declined):
-                    support = self._support(scope, content, fields, turn, shown)
-                    self._offer(scope, content, {"at": turn[-1].at, **fields, "sources": support})
+                    if "retracts" in fields:
+                        self._take_retraction(scope, fields, turn)
+                    elif not self._is_from_context(content, fields, turn, earlier):
+                        support = self._support(scope, content, fields, turn, earlier, shown)
+                        self._offer(scope, content, {"at": turn[-1].at, **fields, "sources": support})
 
         scope.atomically(step)
 
-    def _extract(self, scope: BlockScope, turn: Turn) -> tuple[list[tuple[str, dict[str, Any]]], list[Entry]]:
+    def _extract(self, scope: BlockScope, turn: Turn, earlier: Sequence[Entry]) -> tuple[list[_Candidate], list[Entry]]:
         """The extractor's candidates, and the known facts that it asked to see."""
         shown: list[Entry] = []
 
         def related() -> list[Entry]:
-            offers = self.best_first(scope, "\n".join(message.content[:2000] for message in turn.messages[-20:]))
-            shown.extend(offer.entry for offer in itertools.islice(offers, _RELATED))
+            texts = [question.content[-500:] for question in _question_before(turn, earlier)]
+            texts += [message.content[:2000] for message in turn.messages[-20:]]
+            shown.extend(offer.entry for offer in itertools.islice(self.best_first(scope, "\n".join(texts)), _RELATED))
             return shown
 
-        def checked(content: str, fields: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        def checked(content: str, fields: dict[str, Any]) -> _Candidate:
+            if "retracts" in fields:
+                if content is not None or not fields.keys() <= {"retracts", "sources"}:
+                    raise InvalidInput("a retraction takes only retracts and sources; for a new fact, use replaces")
+                sources = check_names(fields.get("sources") or (), "sources")
+                return "", {"retracts": check_name(fields["retracts"], "retracts"), "sources": sources}
             fact = self.draft_entry(scope, content, **fields)
             return content, fields | {"sources": fact.sources, "tags": fact.tags}
 
         assert self.extract
+        in_users_zone = [message.replace(at=message.at.astimezone(turn[0].at.tzinfo)) for message in earlier]
         try:
-            return each_item(call_back(self.extract, Turn(turn.messages, self.wanted, related)), checked), shown
+            candidates = call_back(self.extract, Turn(turn.messages, self.wanted, related, in_users_zone))
+            return each_item(candidates, checked), shown
         except InvalidInput as error:
             raise ExtractionError(f"the extractor of {self!r} gave what cannot be stored: {error}") from error
         except CruxError:
@@ -115,106 +123,55 @@ class Facts(ReviewedFacts):
         except Exception as error:
             raise ExtractionError(f"the extractor of {self!r} failed: {type(error).__name__}: {error}") from error
 
+    def _take_retraction(self, scope: BlockScope, fields: Mapping[str, Any], turn: Turn) -> None:
+        fact = self.shelf(scope).get(fields["retracts"])
+        if fact and self._last_said(scope, fact) <= turn[-1].at:  # a turn that waited in the queue may be out of date
+            sources = fields["sources"] or [message.id for message in turn if is_from_user(message)][-1:]
+            self._offer_retraction(scope, fact, turn[-1].at, sources)
+
+    def _is_from_context(self, content: str, fields: Mapping[str, Any], turn: Turn, earlier: Sequence[Entry]) -> bool:
+        """Whether a model has only read again what the user said before, whose facts may since have been removed."""
+        told_before = [message for message in earlier if is_from_user(message)]
+        if not fields.get("alongside") or not attribution.is_only_in(content, told_before, turn.messages):
+            return False
+        return not any(attribution.shares_words(content, [one]) for one in _question_before(turn, earlier))
+
     def _support(
-        self, scope: BlockScope, content: str, fields: Mapping[str, Any], turn: Turn, shown: Sequence[Entry]
+        self,
+        scope: BlockScope,
+        content: str,
+        fields: Mapping[str, Any],
+        turn: Turn,
+        earlier: Sequence[Entry],
+        shown: Sequence[Entry],
     ) -> list[str]:
         """The ids of the messages and facts that an extracted fact needs, all of them."""
         fact = self.draft_entry(scope, content, **fields)
         cited: list[Entry] = [message for message in turn if message.id in fact.sources]
         sources = list(fact.sources)
-        if not cited and set(sources) <= {known.id for known in shown}:
+        if not cited and set(sources) <= {read.id for read in (*shown, *earlier)}:
             cited = attribution.in_turn(fact.content, turn.messages)
             sources += [message.id for message in cited]
+        if cited:
+            sources += [message.id for message in _needed_context(fact.content, cited, turn, earlier)]
         if known := self.repeated_by(scope, fact):
             is_parroted = known in shown and not attribution.shares_words(fact.content, turn.messages)
             needed = known.statements[0] if is_parroted and known.statements else ()
-            return [source for source in (*sources, *needed) if source != known.id]
-        merged = attribution.merged_from(fact.content, cited, [*self._outdated_by(scope, fact), *shown])
-        return sources + [part.id for part in merged]
-
-    def _outdated_by(self, scope: BlockScope, fact: Fact) -> list[Fact]:
-        named = self.shelf(scope).get(fact.replaces) if fact.replaces else None
-        return [old for old in (named, self.current(scope, fact.subject)) if old]
-
-    # The tool
-
-    def tools(self, scope: BlockScope) -> Iterable[Tool]:
-        def remember(content: str, subject: str | None = None) -> str:
-            kept = scope.atomically(functools.partial(self._save_for_model, scope, content, subject or None))
-            if kept is None:
-                return "Not saved: it is already known, or was rejected before."
-            return "Saved for a person to review." if isinstance(kept, Proposal) else "Saved."
-
-        remember.__doc__ = (
-            f"Save one short sentence for later conversations. This memory is for {self.wanted}."
-            " Give a subject, such as 'employer', to replace what was known on it."
-        )
-        return [*super().tools(scope), Tool(self.tool_name("remember"), remember, writes=True)]
-
-    def _save_for_model(self, scope: BlockScope, content: str, subject: str | None) -> Fact | None:
-        """The turn that it came from may not be stored yet, so the next capture has another look at its support."""
-        fact, messages = self.draft_entry(scope, content, subject=subject), self._thread_messages(scope)
-        known = self.repeated_by(scope, fact)
-        last_turn = _last_turn(messages)
-        drawn_from = attribution.in_thread(fact.content, messages[len(last_turn) :], last_turn)
-        if not known:
-            drawn_from += attribution.merged_from(fact.content, drawn_from, self._outdated_by(scope, fact))
-        support = tuple(entry.id for entry in drawn_from)
-        kept = self._offer(scope, content, {"subject": subject, "sources": support})
-        if saved := kept or known:
-            shelf, now = self.unattributed(scope), scope.now()
-            for old in shelf.newest():
-                if now - old.at > _LONGEST_TURN:
-                    shelf.remove(old.id)
-            fields: dict[str, Any] = {"fact": saved.id, "support": support, "is_new": not known}
-            shelf.put(Unattributed(id=shelf.thread_id(saved.id), content="saved", at=now, created_at=now, **fields))
-        return kept
-
-    def _attribute_saved_facts(self, scope: BlockScope, turn: Turn) -> None:
-        shelf = self.unattributed(scope)
-        if not shelf.all_threads().count():
-            return
-        in_turn = {message.id for message in turn}
-        earlier = [message for message in self._thread_messages(scope) if message.id not in in_turn]
-        for saved in shelf.newest():
-            shelf.remove(saved.id)
-            for facts in (self.shelf(scope), self.proposed(scope), self.replaced(scope)):
-                fact = facts.get(saved.fact)
-                if fact and (fact.sources or saved.is_new) and scope.now() - saved.at <= _LONGEST_TURN:
-                    facts.rewrite(_attributed(fact, saved, earlier, turn.messages))  # type: ignore[arg-type]
-
-    def _thread_messages(self, scope: BlockScope) -> list[Entry]:
-        """The latest messages of this thread that the scope's other blocks keep, newest first."""
-        logs = [block for block in scope.blocks if block.purpose in ("episodes", "window") and block.namespace is None]
-        latest = {entry.id: entry for block in logs for entry in block.list(scope, limit=_EARLIER_MESSAGES)}
-        messages = [entry for entry in latest.values() if entry.role and entry.thread == scope.thread]
-        return sorted(messages, key=lambda message: message.at, reverse=True)
+            return [source for source in dict.fromkeys((*sources, *needed)) if source != known.id]
+        merged = attribution.merged_from(fact.content, cited, [*self.outdated_by(scope, fact), *shown])
+        return list(dict.fromkeys(sources + [part.id for part in merged]))
 
 
-def _last_turn(messages: Sequence[Entry]) -> list[Entry]:
-    """Of messages given newest first, those back to the user's last."""
-    for position, message in enumerate(messages):
-        if message.role == "user":
-            return list(messages[: position + 1])
-    return list(messages)
+def _question_before(turn: Turn, earlier: Sequence[Entry]) -> list[Entry]:
+    """The earlier message that the turn answers, if there is one."""
+    return small_talk.open_question(earlier) if is_from_user(turn[0]) else []
 
 
-def _attributed(fact: Fact, saved: Unattributed, earlier: Sequence[Entry], turn: Sequence[Entry]) -> Fact:
-    """A fact with the support that it was saved with replaced by one that knows of the turn it was saved in."""
-    opens_a_turn = any(message.role == "user" for message in turn)
-    if not opens_a_turn:  # the app captured the start of this turn before the tool was called
-        start = _last_turn(earlier)
-        earlier, turn = earlier[len(start) :], [*start, *turn]
-    messages = attribution.in_thread(fact.content, earlier, turn)
-    support = [message.id for message in messages]
-    looked_at = (
-        {message.id for message in (*earlier, *turn)} if attribution.shares_words(fact.content, messages) else ()
-    )
-    support += [source for source in saved.support if source not in looked_at]
-    others = [statement for statement in fact.statements if statement != saved.support]
-    if saved.support and len(others) == len(fact.statements):  # that support has gone with a deleted message
-        return fact
-    return fact.stated_in([*others, tuple(dict.fromkeys(support))])
+def _needed_context(text: str, cited: Sequence[Entry], turn: Turn, earlier: Sequence[Entry]) -> list[Entry]:
+    """The earlier messages that a fact takes words from. One drawn from a bare "yes" needs its question in any case."""
+    is_bare_answer = all(small_talk.is_only_courtesy(message.content) for message in cited if is_from_user(message))
+    question = _question_before(turn, earlier) if is_bare_answer else []
+    return question + attribution.in_context(text, [*cited, *question], earlier)
 
 
 class Procedures(Facts):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from crux_memory import limits
 from crux_memory.model.entries import Entry, EntryFields
@@ -26,6 +26,8 @@ class Fact(Entry, frozen=True, kw_only=True):
     replaced_at: datetime | None = None
     #: The id of a fact that this one outdates, if their subjects do not say so.
     replaces: str | None = None
+    #: Whether it holds together with the other facts on its subject, and so replaces only the one that it names.
+    alongside: bool = False
     confidence: float = 1.0
     #: Whether it comes first in every prompt.
     pinned: bool = False
@@ -78,16 +80,27 @@ class Fact(Entry, frozen=True, kw_only=True):
 class FactFields(EntryFields, total=False):
     subject: str | None
     replaces: str | None
+    alongside: bool
     confidence: float
     pinned: bool | None
 
 
 class Proposal(Fact, frozen=True, kw_only=True):
-    """A fact that awaits review. It is never recalled or rendered."""
+    """A fact that awaits review, or a request to pin or retract one. It is never recalled or rendered."""
 
     block: str = ""
+    action: Literal["add", "pin", "retract"] = "add"
+    #: The id of the fact that it would pin or retract.
+    target: str | None = None
+    #: The current facts that approving it would move into history. It is worked out on reading, and never stored.
+    outdates: tuple[Fact, ...] = ()
 
-    verbatim: ClassVar[tuple[str, ...]] = ("block",)
+    verbatim: ClassVar[tuple[str, ...]] = ("block", "target")
+
+    def labels(self) -> Iterable[str]:
+        yield from super().labels()
+        if self.target:
+            yield label("target", self.target)
 
 
 class Repeat(Entry, frozen=True, kw_only=True):

@@ -36,7 +36,7 @@ class Proposals:
         return sum(block.proposed(self._scope).count() for block in self._reviewed())
 
     def approve(self, id: str) -> Fact:
-        """Turn a proposal into a fact. Of two racing approvals, one writes and the other gets `NotFound`."""
+        """Write, pin or retract the fact, and return it. Of two racing approvals, the later gets `NotFound`."""
         return self._holder(id).approve_proposal(self._scope, id)
 
     def reject(self, id: str) -> None:

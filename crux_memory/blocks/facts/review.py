@@ -3,8 +3,9 @@
 import functools
 import time
 from collections.abc import Sequence
+from datetime import datetime
 from types import EllipsisType
-from typing import Unpack
+from typing import Literal, Unpack
 
 import msgspec
 
@@ -13,9 +14,11 @@ from crux_memory.blocks.facts.model import Fact, FactFields, Marker, Proposal, l
 from crux_memory.blocks.facts.subjects import FactsBySubject
 from crux_memory.blocks.scope import BlockScope
 from crux_memory.blocks.side_shelf import SideShelf
-from crux_memory.errors import NotFound
+from crux_memory.errors import InvalidInput, NotFound
 from crux_memory.model.entries import E, Entry
 from crux_memory.support.async_bridge import twin
+
+_QUOTED_CHARACTERS = 2000  # of a fact, in a request to pin or retract it
 
 
 class ReviewedFacts(FactsBySubject):
@@ -27,7 +30,6 @@ class ReviewedFacts(FactsBySubject):
 
     def propose(self, scope: BlockScope, content: str, **fields: Unpack[FactFields]) -> Proposal | None:
         """Hold a fact for review. Returns None if it is already known, or was rejected before."""
-        shelf = self.proposed(scope)
         drafted = functools.cache(lambda: self.draft_entry(scope, content, **fields))  # a rerun keeps its id
 
         def step() -> Proposal | None:
@@ -35,20 +37,46 @@ class ReviewedFacts(FactsBySubject):
             if self.was_rejected(scope, new.content):
                 return None
             if known := self.repeated_by(scope, new):
-                if new.sources:
-                    self.record(scope, content, **fields)  # which adds its support
+                if new.sources:  # this adds its support
+                    self.record(scope, content, **fields | {"pinned": None})
                 else:
                     self.renew(scope, known, new.at)
-                return None
-            for same in shelf.find(label("claim", new.subject or "", new.content), 1):
-                new = same.supported_by(new).replace(at=max(same.at, new.at), created_at=new.created_at)
-                shelf.remove(same.id)  # said again, it moves behind any rival that came in between
-            shelf.remove(new.id)
-            shelf.add(new)
-            self.report(scope, "propose", [new.id])
-            return new
+                return self.request(scope, "pin", known) if new.pinned else None
+            return self._hold(scope, new)
 
         return scope.atomically(step)
+
+    def request(
+        self, scope: BlockScope, action: Literal["pin", "retract"], fact: Fact, sources: Sequence[str] = ()
+    ) -> Proposal | None:
+        """Within a step: ask a person to pin or retract a fact. Returns None if that is done, or was rejected.
+
+        Its text says what is asked, so that no list of proposals can show it as a new fact.
+        """
+        text = f"{action.capitalize()}: {fact.content[:_QUOTED_CHARACTERS]}"
+        if (action == "pin" and fact.pinned) or self.was_rejected(scope, text):
+            return None
+        drafted = self.draft_entry(scope, text, subject=fact.subject, sources=[*sources, fact.id])
+        return self._hold(
+            scope, Proposal(**msgspec.structs.asdict(drafted), block=self.id, action=action, target=fact.id)
+        )
+
+    def _hold(self, scope: BlockScope, new: Proposal) -> Proposal:
+        shelf = self.proposed(scope)
+        for same in shelf.find(label("claim", new.subject or "", new.content)):
+            if same.target == new.target:
+                new = _merged(same, new)
+                shelf.remove(same.id)  # said again, it moves behind any rival that came in between
+        shelf.remove(new.id)
+        shelf.add(new)
+        self.report(scope, "propose", [new.id])
+        return self._with_outdated(scope, new)
+
+    def _with_outdated(self, scope: BlockScope, proposal: Proposal) -> Proposal:
+        if proposal.action == "add":
+            return proposal.replace(outdates=tuple(self.outdated_by(scope, proposal)))
+        retracted = self.shelf(scope).get(proposal.target or "") if proposal.action == "retract" else None
+        return proposal.replace(outdates=(retracted,) if retracted else ())
 
     def was_rejected(self, scope: BlockScope, content: str) -> bool:
         return self.rejections(scope).get(label("content", content)) is not None
@@ -57,10 +85,37 @@ class ReviewedFacts(FactsBySubject):
         """Oldest first."""
         started, proposals = time.perf_counter(), self.proposed(scope).newest()[::-1]
         self.report(scope, "proposals", (proposal.id for proposal in proposals), started)
-        return proposals
+        return [self._with_outdated(scope, proposal) for proposal in proposals]
 
     def approve_proposal(self, scope: BlockScope, id: str) -> Fact:
-        return scope.atomically(lambda: self.restate(scope, self._take(scope, id, "approve")))
+        def step() -> Fact:
+            proposal = self._take(scope, id, "approve")
+            return self.restate(scope, proposal) if proposal.action == "add" else self._grant(scope, proposal)
+
+        return scope.atomically(step)
+
+    def _grant(self, scope: BlockScope, request: Proposal) -> Fact:
+        fact = self.find_entry(scope, request.target or "")
+        if fact is None:
+            raise NotFound(f"the fact that the proposal {request.id!r} is about is gone; reject the proposal")
+        if fact.replaced_at:  # it went into history while the request waited
+            return fact
+        if request.action == "retract":
+            return self.retract_now(scope, fact, request.at)
+        pinned = fact.replace(pinned=True)
+        self.shelf(scope).rewrite(pinned)
+        self.report(scope, "update", [fact.id])
+        return pinned
+
+    def retract_now(self, scope: BlockScope, fact: Fact, at: datetime) -> Fact:
+        """Within a step: move a fact into history, with none in its place."""
+        self.report(scope, "update", [fact.id])
+        return self.retire(scope, fact, at)
+
+    def discard_entry(self, scope: BlockScope, entry: Fact) -> None:
+        super().discard_entry(scope, entry)
+        for request in self.proposed(scope).find(label("target", entry.id)):  # it quotes the fact
+            self.proposed(scope).remove(request.id)
 
     def reject_proposal(self, scope: BlockScope, id: str) -> None:
         """Other proposals of the same text go too."""
@@ -77,14 +132,16 @@ class ReviewedFacts(FactsBySubject):
         self, scope: BlockScope, id: str, content: str | None, subject: str | EllipsisType | None
     ) -> Proposal:
         def step() -> Proposal:
-            proposal = self._take(scope, id, "edit")
+            proposal = edited = self._take(scope, id, "edit")
             if content is not None:
-                proposal = proposal.replace(content=content)
+                edited = edited.replace(content=content)
             if subject is not ...:
-                proposal = proposal.replace(subject=subject)
-            proposal = scope.screen(proposal)
-            self.proposed(scope).put(proposal)
-            return proposal
+                edited = edited.replace(subject=subject)
+            edited = scope.screen(edited)
+            if proposal.action != "add" and _wording(edited) != _wording(proposal):
+                raise InvalidInput(f"a request to {proposal.action} a fact cannot be edited; approve it or reject it")
+            self.proposed(scope).put(edited)
+            return self._with_outdated(scope, edited)
 
         return scope.atomically(step)
 
@@ -106,6 +163,23 @@ class ReviewedFacts(FactsBySubject):
         return super().on_import(scope, shelf, entry)
 
     apropose = twin(propose)
+
+
+def _merged(pending: Proposal, again: Proposal) -> Proposal:
+    """One proposal for two of the same words. If it now asks for more it gets a new id, which nobody has reviewed."""
+    effect = {
+        "replaces": again.replaces or pending.replaces,
+        "pinned": again.pinned or pending.pinned,
+        "alongside": again.alongside and pending.alongside,
+    }
+    id = pending.id if pending.replace(**effect) == pending else again.id
+    return pending.supported_by(again).replace(
+        id=id, at=max(pending.at, again.at), created_at=again.created_at, **effect
+    )
+
+
+def _wording(proposal: Proposal) -> str:
+    return label(proposal.subject or "", proposal.content)
 
 
 def no_proposal(id: str) -> NotFound:

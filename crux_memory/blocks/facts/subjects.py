@@ -1,4 +1,4 @@
-"""Facts as the app writes them: each holds until a later one on its subject replaces it."""
+"""Facts as they are written: each holds until a later one names it, or takes over its subject."""
 
 import functools
 import itertools
@@ -41,25 +41,53 @@ class FactsBySubject(Block[Fact]):
         return fact.stated_in([fact.sources])
 
     def save_entry(self, scope: BlockScope, entry: Fact, given: Mapping[str, Any]) -> Fact:
-        """Keep a fact in place of the one on its subject. A repeat returns the fact that it repeats."""
+        """Keep a fact in place of those that it outdates. A repeat returns the fact that it repeats."""
         if given.get("id") and (retried := self._retried(scope, entry)):
             return retried
-        if outdated := entry.replaces and self.shelf(scope).get(entry.replaces):
-            entry = entry if entry.subject else entry.replace(subject=outdated.subject)
-            if outdated != self.current(scope, entry.subject) and outdated.at <= entry.at:
-                self._retire(scope, outdated, entry)
-                entry = _inheriting_pin(entry, outdated, given)
-        if old := self.current(scope, entry.subject):
-            if old.content.split() == entry.content.split():  # on one subject, a change of case is a correction
-                return self._repeat(scope, old, entry, given)
-            if given.get("at") and entry.at < self._last_said(scope, old):
-                return self._backdate(scope, old, entry)
-            self._retire(scope, old, entry)
-            entry = _inheriting_pin(entry, old, given)
-        if same := self._same_words(scope, entry):
+        outdated, entry = self.outdated_by(scope, entry), self._with_subject(scope, entry)
+        same = self._same_words(scope, entry)
+        still_holding = [old for old in outdated if self._outlasts(scope, old, entry, given)]
+        later_rivals = [old for old in still_holding if _share_a_subject(old, entry)]
+        if later_rivals and not (same and same.subject):
+            return self._backdate(scope, later_rivals[-1], entry)
+
+        retired = [old for old in outdated if old not in still_holding]
+        for old in retired:
+            self.retire(scope, old.replace(subject=old.subject or entry.subject), entry.at)
+        if given.get("pinned") is None and any(old.pinned for old in retired):
+            entry, given = entry.replace(pinned=True), {**given, "pinned": True}
+        if same:
             return self._repeat(scope, same, entry, given)
+        entry = self._sharing_its_subject(scope, entry)
         self.shelf(scope).add(entry)
         return entry
+
+    def outdated_by(self, scope: BlockScope, fact: Fact) -> list[Fact]:
+        """The current facts that `fact` stands against: the one that it names, and any whose subject it takes over."""
+        named = self.shelf(scope).get(fact.replaces) if fact.replaces else None
+        rivals = [] if fact.alongside else self.on_subject(scope, fact.subject)
+        candidates = {old.id: old for old in (named, *rivals) if old}
+        same = self._same_words(scope, self._with_subject(scope, fact)) if candidates else None
+        return [old for old in candidates.values() if old != same]
+
+    def _with_subject(self, scope: BlockScope, fact: Fact) -> Fact:
+        """A fact with no subject takes that of the one that it names."""
+        named = self.shelf(scope).get(fact.replaces) if fact.replaces and not fact.subject else None
+        return fact.replace(subject=named.subject) if named else fact
+
+    def _outlasts(self, scope: BlockScope, old: Fact, new: Fact, given: Mapping[str, Any]) -> bool:
+        """Whether the fact that would be replaced is in truth the later of the two."""
+        if _share_a_subject(old, new):
+            return bool(given.get("at")) and new.at < self._last_said(scope, old)
+        return new.at < old.at
+
+    def _sharing_its_subject(self, scope: BlockScope, fact: Fact) -> Fact:
+        """Mark all the current facts on a subject as `alongside`, so that no import lets one replace another."""
+        others = [other for other in self.on_subject(scope, fact.subject, limit=2) if other.id != fact.id]
+        for other in others:  # any more than these are marked already
+            if not other.alongside:
+                self.shelf(scope).rewrite(other.replace(alongside=True))
+        return fact.replace(alongside=True) if others else fact
 
     def restate(self, scope: BlockScope, fact: Fact) -> Fact:
         """Within a step: `record` a fact that was kept elsewhere, once for each time that it was stated."""
@@ -90,22 +118,27 @@ class FactsBySubject(Block[Fact]):
         history.add(ended)
         return ended
 
-    def _retire(self, scope: BlockScope, old: Fact, new: Fact) -> None:
-        self.shelf(scope).remove(old.id)
-        self.replaced(scope).rewrite(old.replace(replaced_at=max(new.at, old.at), subject=old.subject or new.subject))
+    def retire(self, scope: BlockScope, fact: Fact, at: datetime) -> Fact:
+        """Within a step: move a current fact into history."""
+        ended = fact.replace(replaced_at=max(at, fact.at))
+        self.shelf(scope).remove(fact.id)
+        self.replaced(scope).rewrite(ended)
+        return ended
 
     def _same_words(self, scope: BlockScope, new: Fact) -> Fact | None:
-        """A fact with these words, unless both have a subject."""
-        wanted = label("claim", "", new.content) if new.subject else label("content", new.content)
-        return next(iter(self.shelf(scope).find(wanted, 1)), None)
+        """A current fact with these words, unless the two have different subjects."""
+        shelf = self.shelf(scope)
+        if not new.subject:
+            return next(iter(shelf.find(label("content", new.content), 1)), None)
+        for old in shelf.find(label("claim", new.subject, new.content)):
+            may_correct_its_case = not new.alongside or new.replaces == old.id
+            if old.content.split() == new.content.split() or not may_correct_its_case:
+                return old
+        return next(iter(shelf.find(label("claim", "", new.content), 1)), None)
 
     def repeated_by(self, scope: BlockScope, fact: Fact) -> Fact | None:
         """The current fact that recording `fact` would repeat, if it would replace none."""
-        old = self.current(scope, fact.subject)
-        same = old if old else self._same_words(scope, fact)
-        if same is None or fact.replaces not in (None, same.id):
-            return None
-        return same if not old or old.content.split() == fact.content.split() else None
+        return None if self.outdated_by(scope, fact) else self._same_words(scope, self._with_subject(scope, fact))
 
     def _repeat(self, scope: BlockScope, fact: Fact, again: Fact, given: Mapping[str, Any]) -> Fact:
         self.renew(scope, fact, again.at)
@@ -117,6 +150,8 @@ class FactsBySubject(Block[Fact]):
             merged = merged.stated_in([])
         if given.get("pinned") is not None:
             merged = merged.replace(pinned=again.pinned)
+        if merged.subject != fact.subject:
+            merged = self._sharing_its_subject(scope, merged)
         if merged != fact:
             self.shelf(scope).put(merged)
         return merged
@@ -130,16 +165,18 @@ class FactsBySubject(Block[Fact]):
     def _last_said(self, scope: BlockScope, fact: Fact) -> datetime:
         return max(entry.at for entry in (fact, *self.repeats(scope).find(fact.id, 1)))
 
-    def current(self, scope: BlockScope, subject: str | None) -> Fact | None:
-        return next(iter(self.shelf(scope).find(label("subject", subject), 1)), None) if subject else None
+    def on_subject(self, scope: BlockScope, subject: str | None, limit: int | None = None) -> list[Fact]:
+        """The current facts on a subject, newest first."""
+        return self.shelf(scope).find(label("subject", subject), limit) if subject else []
 
     def history(self, scope: BlockScope, subject: str) -> Results[Fact]:
-        """What was believed on a subject, newest first. Each fact held from its `at` until its `replaced_at`."""
+        """The current facts on a subject, then the past ones, newest first. Each held from `at` until `replaced_at`."""
         started, wanted = time.perf_counter(), label("subject", check_name(subject, "subject"))
         facts = self.replaced(scope).find(wanted)
         # A fact may have been backdated in between two others.
         for position, (later, fact) in enumerate(itertools.pairwise(facts), 1):
-            facts[position] = fact.replace(replaced_at=min(fact.replaced_at or later.at, later.at))
+            if not (fact.alongside or later.alongside):
+                facts[position] = fact.replace(replaced_at=min(fact.replaced_at or later.at, later.at))
         facts = [*self.shelf(scope).find(wanted), *facts]
         self.report(scope, "history", (fact.id for fact in facts), started)
         return Results(facts)
@@ -157,7 +194,9 @@ class FactsBySubject(Block[Fact]):
             fact = update_entry(scope, id, change)
             if fact.replaced_at or self.replaced(scope).get(id):
                 raise InvalidInput("history cannot be edited; record a new fact, or delete this one")
-            if fact.subject and len(self.shelf(scope).find(label("subject", fact.subject), 2)) > 1:
+            if fact.alongside:
+                return self._sharing_its_subject(scope, fact)
+            if len(self.on_subject(scope, fact.subject, limit=2)) > 1:
                 raise Conflict(f"another fact has the subject {fact.subject!r}; use record to replace it")
             return fact
 
@@ -170,7 +209,7 @@ class FactsBySubject(Block[Fact]):
             self.repeats(scope).remove(repeat.id)
 
     def overdue(self, scope: BlockScope) -> Sequence[Fact]:
-        """A fact is as old as the last time that it was said."""
+        """A fact is as old as the last time that it was said. No number of newer ones pushes out a pinned one."""
         if self.retention is None and self.max_entries is None:
             return []
         current, past = self.shelf(scope).newest(), self.replaced(scope).newest() if self.retention else []
@@ -181,7 +220,9 @@ class FactsBySubject(Block[Fact]):
                 written = max(fact.created_at, repeat.created_at)
                 renewed[fact.id] = fact.replace(at=max(fact.at, repeat.at), created_at=written)
         said_again = {repeat_of for repeat_of, fact in renewed.items() if fact is not facts[repeat_of]}
-        by_age = sorted(current, key=lambda fact: (renewed[fact.id].at, fact.id in said_again), reverse=True)
+        by_age = sorted(
+            current, key=lambda fact: (fact.pinned, renewed[fact.id].at, fact.id in said_again), reverse=True
+        )
         due = overdue((renewed[fact.id] for fact in by_age), scope.now(), self.retention, self.max_entries)
         due += overdue((renewed[fact.id] for fact in past), scope.now(), self.retention, None)
         return [facts[fact.id] for fact in due]
@@ -210,7 +251,7 @@ class FactsBySubject(Block[Fact]):
         if self.find_entry(scope, entry.id):  # it may have moved into history since the export
             return "skip"
         if shelf == "entries" and entry.subject and self.history(scope, entry.subject):
-            self.restate(scope, entry)  # the later of the two becomes current
+            self.restate(scope, entry)  # the later of the two becomes current, unless it holds alongside
             return "done"
         return "write"
 
@@ -229,15 +270,18 @@ class FactsBySubject(Block[Fact]):
 
     def best_first(self, scope: BlockScope, query: str, first: Iterable[Offered] = ()) -> Iterator[Offered]:
         rest = (Offered(fact, "background") for fact in self.each_listed(scope))
-        subjects = set()
+        ids, subjects = set(), set()
         for offer in itertools.chain(first, self.matches(scope, query), rest):
-            subject = (offer.entry.caption or offer.entry.id).casefold()
-            if subject not in subjects:  # it may be replaced between those reads
+            fact = offer.entry
+            subject = (fact.caption or fact.id).casefold()
+            was_replaced_between_reads = subject in subjects and not (isinstance(fact, Fact) and fact.alongside)
+            if fact.id not in ids and not was_replaced_between_reads:
+                ids.add(fact.id)
                 subjects.add(subject)
                 yield offer
 
     ahistory = twin(history)
 
 
-def _inheriting_pin(new: Fact, old: Fact, given: Mapping[str, Any]) -> Fact:
-    return new.replace(pinned=True) if old.pinned and given.get("pinned") is None else new
+def _share_a_subject(one: Fact, other: Fact) -> bool:
+    return bool(one.subject and other.subject and label(one.subject) == label(other.subject))
