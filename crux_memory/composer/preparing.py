@@ -118,6 +118,9 @@ class _Preparation:
         if any(memory.mark not in self._index_of for memory in sent):  # the app has cut its transcript's start
             return
         self._earlier = self._memories.restored(sent)
+        is_its_own = self._earlier and self._earlier[-1].sent.mark == self._transcript.exchanges[-1].mark
+        if is_its_own and not self._fitting.meter.fits(self._earlier[-1].text, self._fitting.budget):
+            self._earlier.pop()  # the app has lowered the budget within a tool loop
         self._changed = previous.exchange + 1 if previous.is_sure else previous.exchange
         if len(self._earlier) < len(sent):
             self._changed = min(self._changed, self._index_of[sent[len(self._earlier)].mark])

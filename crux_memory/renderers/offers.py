@@ -19,6 +19,8 @@ _LINE_OVERHEAD = 12  # characters
 #: At least so many matches are read, and so many other offers, so that what is left out can be reported.
 _FEWEST_MATCHES, _FEWEST_OTHERS = 16, 200
 _MOST_UNUSABLE = 1000  # offers that are too large, or that the messages already hold
+#: If the messages hold so many of a conversation's best turns, the model has more than a budget's worth already.
+_MOST_KNOWN_TURNS = 96
 
 
 class Gathered(NamedTuple):
@@ -32,7 +34,7 @@ def gather(block: BaseBlock, scope: BlockScope, query: str, budget: int, is_know
     room = int(_CHARACTERS_PER_TOKEN * (budget if block.budget is None else min(budget, block.budget)))
     bids, keys, wanted = list[Bid](), set[object](), excerpts.Query(query)
     sizes = {"match": 0, "other": 0}
-    counts = {"match": 0, "other": 0, "unusable": 0}
+    counts = {"match": 0, "other": 0, "unusable": 0, "known turns": 0}
 
     def line_of(offered: Offered) -> Line:
         return Line(offered, scope.local(offered.entry.at), wanted, may_be_stub=block.is_unbroken)
@@ -44,13 +46,15 @@ def gather(block: BaseBlock, scope: BlockScope, query: str, budget: int, is_know
     has_more = False
     for offered, is_tuple in _offers(block, scope, query):
         kind = "match" if offered.standing == "match" else "other"
-        if is_full(kind, _FEWEST_MATCHES if kind == "match" else _FEWEST_OTHERS) or counts["unusable"] > _MOST_UNUSABLE:
+        is_in_vain = counts["unusable"] > _MOST_UNUSABLE or counts["known turns"] > _MOST_KNOWN_TURNS
+        if is_in_vain or is_full(kind, _FEWEST_MATCHES if kind == "match" else _FEWEST_OTHERS):
             has_more = True
             break
         first = line_of(offered)
         needs = [line_of(needed) for needed in offered.needs if not is_known(needed.entry)]
         if first.key in keys or is_known(offered.entry) or (is_tuple and len(needs) < len(offered.needs)):
             counts["unusable"] += 1
+            counts["known turns"] += offered.follows is not None and first.key not in keys
             continue
         keys.add(first.key)
         lines = tuple({line.key: line for line in (first, *needs)}.values())

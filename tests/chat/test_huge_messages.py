@@ -101,8 +101,8 @@ def test_looking_for_memory_copies_no_huge_message():
 
     def look():
         injection.already_given(messages)
-        injection.with_memory(messages[1], "")
-        return injection.with_memory(messages[2], "new")
+        injection.stripped(messages[1])
+        return injection.with_memory(messages[2], "new", 0, None)[0]
 
     prepared, peak = with_peak(look)
     assert peak < 16 * READ_CHARACTERS and len(prepared["content"]) == 2

@@ -194,12 +194,12 @@ def test_state_that_is_gone_is_not_sent_again(how):
 def test_a_shared_entry_leaves_no_copy_with_its_readers():
     handbook = facts("handbook", namespace="team")
     app = App(opened(blocks=[handbook, episodes()]).scope(user="ann"))
-    code = handbook.record(app.scope, "The door code is 4471")
+    code = handbook.record(app.scope, "The door code is zinnia")
     app.say("What is the door code?")
     handbook.delete(app.scope, code.id)
-    assert b"4471" not in stored_bytes(app.scope.store)
+    assert b"zinnia" not in stored_bytes(app.scope.store)
     app.say("Go on")
-    assert "4471" in app.model.text(0) and "4471" not in app.model.text()
+    assert "zinnia" in app.model.text(0) and "zinnia" not in app.model.text()
 
 
 def test_a_request_stores_no_second_copy_and_reads_store_nothing(ann):

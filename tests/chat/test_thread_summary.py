@@ -108,18 +108,18 @@ def echo(messages):
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("llm", [None, echo])
 def test_a_deleted_message_is_never_in_the_summary(llm, when, keeps_prepared):
-    app, secret = app_with(llm=llm, keeps_prepared=keeps_prepared), "My safe opens with 4471."
+    app, secret = app_with(llm=llm, keeps_prepared=keeps_prepared), "My safe opens with zinnia."
     for words in (RULE, secret, "My cat is called Ink."):
         app.say(words)
     if when == "after":
         chat_on(app, 15)
-        assert "4471" in summary_of(app)
+        assert "zinnia" in summary_of(app)
     app.scope.delete(id_of(app, secret))
     chat_on(app, 1 if when == "after" else 15)
-    assert "4471" not in app.model.text() and RULE in summary_of(app)
+    assert "zinnia" not in app.model.text() and RULE in summary_of(app)
     assert "Ink" in summary_of(app) or (keeps_prepared and llm)
     chat_on(app, 10)
-    assert "4471" not in app.model.text() and "4471" not in "".join(app.scope.export())
+    assert "zinnia" not in app.model.text() and "zinnia" not in "".join(app.scope.export())
 
 
 def test_a_deleted_thread_does_not_come_back_through_its_transcript():
@@ -133,14 +133,14 @@ def test_a_deleted_thread_does_not_come_back_through_its_transcript():
 
 def test_a_message_deleted_while_the_model_writes_is_left_out():
     def llm(messages):
-        if "4471" in messages[0]["content"]:
-            app.scope.delete(id_of(app, "My safe opens with 4471."))
+        if "zinnia" in messages[0]["content"]:
+            app.scope.delete(id_of(app, "My safe opens with zinnia."))
         return echo(messages)
 
     app = app_with(llm=llm)
-    app.say("My safe opens with 4471.")
+    app.say("My safe opens with zinnia.")
     chat_on(app, 12)
-    assert "4471" not in summary_of(app)
+    assert "zinnia" not in summary_of(app)
 
 
 @pytest.mark.parametrize("llm", [None, echo])

@@ -365,7 +365,7 @@ def test_dates_are_the_users(in_los_angeles):
     assert "[Mon 2026-03-02] user: The dentist" in ann.render("When is my dentist?").text
     assert ann.tools().result("search_episodes", {"query": "dentist"})[0]["date"] == "2026-03-02"
     assert log.recall(ann, "What did I say on 2 March 2026?")[0].entry.content == "The dentist is tomorrow"
-    ann.capture([{"role": "user", "content": "Hi"}])
+    ann.capture([{"role": "user", "content": "I keep bees"}])
     assert offsets[0] in (timedelta(hours=-8), timedelta(hours=-7))
 
 
