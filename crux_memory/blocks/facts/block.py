@@ -12,6 +12,7 @@ import attrs
 from crux_memory.blocks.base import Purpose
 from crux_memory.blocks.facts import attribution
 from crux_memory.blocks.facts.model import Fact, Proposal, Unattributed
+from crux_memory.blocks.facts.origins import Origins
 from crux_memory.blocks.facts.review import ReviewedFacts
 from crux_memory.blocks.items import each_item
 from crux_memory.blocks.scope import BlockScope
@@ -160,8 +161,12 @@ class Facts(ReviewedFacts):
         if not known:
             drawn_from += attribution.merged_from(fact.content, drawn_from, self._outdated_by(scope, fact))
         support = tuple(entry.id for entry in drawn_from)
+        origins = Origins(scope, self.origins(scope))
+        is_only_from_here = not known or origins.is_this_thread(known)
         kept = self._offer(scope, content, {"subject": subject, "sources": support})
         if saved := kept or known:
+            if is_only_from_here:
+                origins.note(saved)
             shelf, now = self.unattributed(scope), scope.now()
             for old in shelf.newest():
                 if now - old.at > _LONGEST_TURN:
@@ -182,6 +187,7 @@ class Facts(ReviewedFacts):
                 fact = facts.get(saved.fact)
                 if fact and (fact.sources or saved.is_new) and scope.now() - saved.at <= _LONGEST_TURN:
                     facts.rewrite(_attributed(fact, saved, earlier, turn.messages))  # type: ignore[arg-type]
+                    Origins(scope, self.origins(scope)).drop(fact)
 
     def _thread_messages(self, scope: BlockScope) -> list[Entry]:
         """The latest messages of this thread that the scope's other blocks keep, newest first."""

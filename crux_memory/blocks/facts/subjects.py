@@ -11,7 +11,8 @@ import attrs
 
 from crux_memory.blocks.base import ImportAction, Offer, overdue
 from crux_memory.blocks.block import Block
-from crux_memory.blocks.facts.model import PINNED, Fact, FactFields, Repeat, label
+from crux_memory.blocks.facts.model import PINNED, Fact, FactFields, Marker, Repeat, label
+from crux_memory.blocks.facts.origins import Origins
 from crux_memory.blocks.scope import BlockScope
 from crux_memory.blocks.side_shelf import SideShelf
 from crux_memory.errors import Conflict, InvalidInput
@@ -34,6 +35,7 @@ class FactsBySubject(Block[Fact]):
     # `overdue` and `discard_entry` see to these two.
     replaced = SideShelf(Fact, name="history", expires=False)
     repeats = SideShelf(Repeat, expires=False)
+    origins = SideShelf(Marker, expires=False)
 
     def draft_entry(self, scope: BlockScope, content: str, **fields: Any) -> Fact:
         check_keywords(fields, FactFields)
@@ -123,6 +125,7 @@ class FactsBySubject(Block[Fact]):
 
     def renew(self, scope: BlockScope, fact: Fact, at: datetime) -> None:
         """Within a step: note that a fact was said again, so that its retention starts again."""
+        Origins(scope, self.origins(scope)).drop(fact)
         said_at = max(at, self._last_said(scope, fact))
         id = label("repeat", fact.id)
         self.repeats(scope).put(Repeat(id=id, content="again", at=said_at, created_at=scope.now(), sources=(fact.id,)))
@@ -168,6 +171,10 @@ class FactsBySubject(Block[Fact]):
         shelf.remove(entry.id)
         for repeat in self.repeats(scope).find(entry.id):
             self.repeats(scope).remove(repeat.id)
+        Origins(scope, self.origins(scope)).drop(entry)
+
+    def drawn_from_thread(self, scope: BlockScope) -> Iterable[str]:
+        return Origins(scope, self.origins(scope)).in_this_thread()
 
     def overdue(self, scope: BlockScope) -> Sequence[Fact]:
         """A fact is as old as the last time that it was said."""
