@@ -102,7 +102,7 @@ def test_the_cache_is_bounded(compose, store, monkeypatch):
     for user in [*range(60), 0]:
         log.record(app.scope(user=user), f"user {user}")
         assert set(found(app.scope(user=user), "user")) == {f"user {user}"}
-    held = [slot.index for slot in cache._cache_of(store)._slots.values()]
+    held = [slot.index for slot in cache._indexes.of(store)._slots.values()]
     assert 8 <= len(held) < 30 and all(isinstance(one, index.Index) for one in held)
 
 

@@ -52,7 +52,7 @@ def test_chroma_supplies_the_candidates_and_they_match_an_exact_search(chroma):
     for where in (None, {"n": {"$gte": 880}}):
         shared = [len({*ids(ann, f"q{n}", where=where)} & {*ids(exact, f"q{n}", where=where)}) for n in range(900, 930)]
         assert np.mean(shared) >= 9.9
-    (slot,) = cache._cache_of(chroma)._slots.values()
+    (slot,) = cache._indexes.of(chroma)._slots.values()
     assert len(slot.index.vectors._values.rows) == 50
 
 

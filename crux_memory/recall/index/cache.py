@@ -3,17 +3,17 @@
 import itertools
 import threading
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import TypeVar
 
 from crux_memory.errors import CruxError
 from crux_memory.model.entries import Entry
+from crux_memory.recall.index import rosters
 from crux_memory.recall.index.index import Index, Source
+from crux_memory.recall.index.slots import Slots
 from crux_memory.records.transaction import Transaction
 from crux_memory.stores import Partition, Store, protocol
 from crux_memory.stores.protocol import VectorSource
-from crux_memory.support.threads import after_fork
 
 R = TypeVar("R")
 
@@ -53,43 +53,7 @@ class _Slot:
                 return index
 
 
-class _Cache:
-    """The indexes of one store."""
-
-    def __init__(self) -> None:
-        self._slots: OrderedDict[Partition, _Slot] = OrderedDict()
-        self._nbytes = 0
-        self._lock = threading.Lock()
-
-    def slot(self, partition: Partition) -> _Slot:
-        with self._lock:
-            slot = self._slots[partition] = self._slots.get(partition) or _Slot()
-            self._slots.move_to_end(partition)
-            return slot
-
-    def weigh(self, partition: Partition, slot: _Slot, nbytes: int) -> None:
-        with self._lock:
-            if self._slots.get(partition) is slot:
-                self._nbytes += nbytes - slot.nbytes
-                slot.nbytes = nbytes
-            while self._nbytes > CACHE_BYTES and len(self._slots) > ALWAYS_KEPT:
-                self._nbytes -= self._slots.popitem(last=False)[1].nbytes
-
-    def discard(self, memory: str, namespace: str | None) -> None:
-        with self._lock:
-            for partition in list(self._slots):
-                if partition.memory == memory and namespace in (None, partition.namespace):
-                    self._nbytes -= self._slots.pop(partition).nbytes
-
-
-_caches: dict[int, _Cache] = {}  # by the store's identity, since a store need not be hashable
-after_fork(_caches.clear)
-
-
-def _cache_of(store: Store) -> _Cache:
-    if id(store) not in _caches:
-        weakref.finalize(store, _caches.pop, id(store), None)
-    return _caches.get(id(store)) or _caches.setdefault(id(store), _Cache())
+_indexes = Slots(_Slot)
 
 
 def with_index(transaction: Transaction, partition: Partition, kind: type[Entry], use: Callable[[Index], R]) -> R:
@@ -101,7 +65,7 @@ def with_index(transaction: Transaction, partition: Partition, kind: type[Entry]
         if records := [*stored, *filter(None, staged.values())]:
             index.add(records)
         return use(index)
-    cache = _cache_of(store)
+    cache = _indexes.of(store)
     slot = cache.slot(partition)
     with slot.lock:
         index = slot.catch_up(store, partition, kind)
@@ -112,10 +76,11 @@ def with_index(transaction: Transaction, partition: Partition, kind: type[Entry]
             slot.index = index
             raise
         slot.index = index
-        cache.weigh(partition, slot, _SLOT_BYTES + index.nbytes)
+        cache.weigh(partition, slot, _SLOT_BYTES + index.nbytes, CACHE_BYTES, ALWAYS_KEPT)
     return result
 
 
 def discard(store: Store, memory: str, namespace: str | None = None) -> None:
     """Let go of the indexes of a memory, or of one namespace of it."""
-    _cache_of(store).discard(memory, namespace)
+    _indexes.discard(store, memory, namespace)
+    rosters.discard(store, memory, namespace)
