@@ -34,6 +34,7 @@ from crux_memory.model.offers import Offered
 from crux_memory.model.policy import Policy
 from crux_memory.model.results import Results
 from crux_memory.model.secrets import redact_secrets
+from crux_memory.model.threads import Deletion, Thread
 from crux_memory.model.turns import Turn
 from crux_memory.recall.selection import RecallOptions
 from crux_memory.recall.vectors.embedders import local_embedder, openai_embedder
@@ -47,6 +48,7 @@ __all__ = [
     "Conflict",
     "CruxError",
     "Declined",
+    "Deletion",
     "EmbeddingError",
     "Entry",
     "EntryFields",
@@ -73,6 +75,7 @@ __all__ = [
     "SideShelf",
     "StoreError",
     "Task",
+    "Thread",
     "Tool",
     "Turn",
     "episodes",

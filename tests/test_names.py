@@ -6,9 +6,9 @@ import pytest
 
 NAMES = {
     "crux_memory": """
-    BaseBlock Block BlockScope Conflict CruxError Declined EmbeddingError Entry EntryFields Erased Event
+    BaseBlock Block BlockScope Conflict CruxError Declined Deletion EmbeddingError Entry EntryFields Erased Event
     ExtractionError Fact Hit InvalidInput Memory Message NotFound Offer Offered Policy Prompt Proposal ReadOnly
-    RecallOptions Results Scope Section Shelf SideShelf StoreError Task Tool Turn episodes export_store facts
+    RecallOptions Results Scope Section Shelf SideShelf StoreError Task Thread Tool Turn episodes export_store facts
     import_store llm_extractor local_embedder memory openai_embedder procedures recent_messages redact_secrets
     reflections task_episodes working_state
 """,

@@ -163,6 +163,10 @@ class BaseBlock(Generic[S]):
                 if message.thread == scope.thread:
                     queue.remove(message.id)
 
+    def drawn_from_thread(self, scope: S) -> Iterable[str]:
+        """The ids of entries that must go when the scope's thread is deleted, though no source or field says so."""
+        return ()
+
     # For hooks to call
 
     def clear_shelves(self, scope: S) -> bool:

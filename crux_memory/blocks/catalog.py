@@ -19,6 +19,7 @@ from crux_memory.blocks.reflections import Reflections
 from crux_memory.blocks.side_shelf import SideShelf
 from crux_memory.blocks.stored_settings import CUSTOM_CLASS, BlockSettings, Settings, ShelfSettings
 from crux_memory.blocks.tasks.block import TaskEpisodes
+from crux_memory.blocks.titles import TITLES
 from crux_memory.blocks.working_state import WorkingState
 from crux_memory.blocks.workspace import LacksCode
 from crux_memory.errors import InvalidInput, StoreError
@@ -112,7 +113,7 @@ class Catalog:
         self._settings = stored_settings.load(store, memory)
         if configured is None:
             configured = rebuild(self._settings) if self._settings else ()
-        self._blocks = bookkeeping.BY_ID | {block.id: block for block in configured}
+        self._blocks = bookkeeping.BY_ID | {block.id: block for block in (TITLES, *configured)}
 
     def owners(self, partitions: Iterable[Partition]) -> dict[str, BaseBlock]:
         """The blocks that these partitions belong to, by id."""
@@ -154,6 +155,8 @@ class Catalog:
 
 def recognised(id: str, kind: str, body: bytes) -> BaseBlock | None:
     """The built-in block that wrote a record, if the record shows that. A custom shelf may have the same name."""
+    if id == TITLES.id:
+        return TITLES
     with contextlib.suppress(StoreError):
         stored = codec.decode(body, dict)
         if kind == WorkingState.states.name and stored.entry["id"] == digest(id, stored.entry.get("thread", "")).hex():

@@ -105,16 +105,16 @@ def delete_derived(workspace: Workspace, home: Partition, id: str) -> bool:
     return bool(removed)
 
 
-def in_batches(workspace: Workspace, items: Iterable[T], remove: Callable[[T], bool]) -> int:
-    """Call `remove` on each item, in steps of many at a time. Returns how often it said that it had."""
-    pending, total, size = list(items), 0, _BATCH
+def in_batches(workspace: Workspace, items: Iterable[T], remove: Callable[[T], int], most: int = _BATCH) -> int:
+    """Call `remove` on each item, in steps of up to `most` at a time. Returns how many it said that it had removed."""
+    pending, total, size = list(items), 0, most
     if pending and workspace.transaction().is_open:  # it may be staged again, and must then do all that it did before
         return workspace.atomically(lambda: sum(map(remove, pending)))
     pending.reverse()
     while pending:
         removed, looked_at = workspace.atomically(_Batch(pending[-size:][::-1], remove).step)
         del pending[-looked_at:]
-        size = min(2 * looked_at, _BATCH)
+        size = min(2 * looked_at, most)
         total += removed
     return total
 
@@ -122,7 +122,7 @@ def in_batches(workspace: Workspace, items: Iterable[T], remove: Callable[[T], b
 class _Batch:
     """A step that takes fewer items each time that it loses a race, so that a busy user cannot starve it."""
 
-    def __init__(self, items: list[T], remove: Callable[[T], bool]) -> None:
+    def __init__(self, items: list[T], remove: Callable[[T], int]) -> None:
         self._items, self._remove, self._size = items, remove, len(items)
 
     def step(self) -> tuple[int, int]:

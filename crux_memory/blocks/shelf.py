@@ -205,6 +205,8 @@ class Shelf(Generic[E]):
             workspace.check_writable(self._block)
             if entry.sources:
                 workspace.check_sources(partition, entry.sources)
+        if workspace.thread is not None and partition.namespace == workspace.namespace:
+            self._tie_to_thread(workspace.thread, entry, old, is_new_text)
         labels = _labels_of(entry)
         if self._per_thread:
             if old and not self._is_visible(self._entry(old)):
@@ -223,6 +225,16 @@ class Shelf(Generic[E]):
         vectors = self._vectors() if record.terms and not record.vectors else None
         if vectors:
             vectors.request()
+
+    def _tie_to_thread(self, thread: str, entry: E, old: Record | None, is_new_text: bool) -> None:
+        """See to it that deleting the thread stops this write, or later finds what it drew from the thread."""
+        transaction = self._workspace.transaction()
+        if is_new_text:
+            transaction.check_thread(thread)
+        if transaction.is_for_a_turn and entry.needs_one_source:
+            cited_before = set(self._entry(old).sources if old else ())
+            if cited := [source for source in entry.sources if source not in cited_before]:
+                derivation.trace_to_thread(transaction, self._partition, cited, thread, self._workspace.now())
 
     def _vectors(self) -> ShelfVectors | None:
         if self._embedder is None:

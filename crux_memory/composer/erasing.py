@@ -25,6 +25,10 @@ def owners(workspace: Workspace) -> dict[str, BaseBlock]:
     return catalog_of(workspace).owners(workspace.partitions())
 
 
+def no_entry(id: str) -> NotFound:
+    return NotFound(f"this namespace has no entry {id!r}")
+
+
 def delete(workspace: Workspace, id: str) -> None:
     scope, home = workspace.scope, Partition(workspace.memory_id, workspace.namespace, "", "")
 
@@ -42,7 +46,7 @@ def delete(workspace: Workspace, id: str) -> None:
             workspace.refuse_if_shared("delete from")
             raise missing
 
-    missing = NotFound(f"this namespace has no entry {id!r}")
+    missing = no_entry(id)
     if not workspace.partitions():  # a step would put a forgotten namespace's name back in the store's log
         workspace.refuse_if_shared("delete from")
         raise missing
@@ -62,7 +66,7 @@ def clear_thread(workspace: Workspace) -> None:
 def forget(workspace: Workspace) -> int:
     """Erase the namespace, and return how many entries it had."""
     if workspace.thread is not None:
-        raise InvalidInput("forget() erases all threads; use a scope with no thread, or clear_thread() for one")
+        raise InvalidInput("forget() erases all threads, so its scope has none; see delete_thread() and clear_thread()")
     if workspace.transaction().is_open:
         raise InvalidInput("forget() cannot be undone, so it cannot be part of a transaction")
     started, store, memory, namespace = time.perf_counter(), workspace.store, workspace.memory_id, workspace.namespace

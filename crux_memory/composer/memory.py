@@ -9,6 +9,7 @@ import attrs
 
 from crux_memory.blocks import BaseBlock, Block, bookkeeping, catalog, stored_settings
 from crux_memory.blocks.stored_settings import Settings
+from crux_memory.blocks.titles import TITLES
 from crux_memory.blocks.workspace import Workspace
 from crux_memory.composer import leftovers
 from crux_memory.composer.config import Config
@@ -93,7 +94,7 @@ class Memory:
         scopes, failures = self._chosen(namespace), list[Exception]()
         counts = Counter(dict.fromkeys((block.id for block in self.blocks), 0))
         for done, scope in enumerate(scopes, 1):
-            for block in (*scope._workspace.own_blocks(), *self.config.bookkeeping):
+            for block in (*scope._workspace.own_blocks(), *self.config.bookkeeping, TITLES):
                 try:
                     if evicted := block.sweep(scope, dry_run=dry_run):
                         counts[block.id] += evicted

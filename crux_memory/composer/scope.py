@@ -14,6 +14,7 @@ from crux_memory.chat import injection
 from crux_memory.chat.capturing import Capture
 from crux_memory.composer import erasing, prompting
 from crux_memory.composer.config import Config
+from crux_memory.composer.threads import Threads
 from crux_memory.errors import CruxError, ReadOnly, StoreError
 from crux_memory.llm.reading import check_messages
 from crux_memory.llm.tools import Tools
@@ -185,6 +186,11 @@ class Scope:
 
         return Proposals(self, blocks)
 
+    @property
+    def threads(self) -> Threads:
+        """The namespace's conversations, to list and to read."""
+        return Threads(self._workspace, self._config)
+
     # Moving and removing
 
     def export(self, path: str | os.PathLike[str] | None = None) -> Iterator[str]:
@@ -217,6 +223,10 @@ class Scope:
     def clear_thread(self) -> None:
         """Clear what belongs to this thread alone, such as its working state. Episodes and facts stay."""
         erasing.clear_thread(self._workspace)
+
+    def delete_thread(self) -> int:
+        """Remove this thread's entries from every block, with what was derived from them, and return how many."""
+        return self.threads.delete(self.thread)
 
     def forget(self, *, scrub: bool = True) -> int:
         """Erase the whole namespace, and return how many entries it had. Work that is under way there raises `Erased`.
@@ -294,4 +304,5 @@ class Scope:
     aimport_file = twin(import_file)
     adelete = twin(delete)
     aclear_thread = twin(clear_thread)
+    adelete_thread = twin(delete_thread)
     aforget = twin(forget)

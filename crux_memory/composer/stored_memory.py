@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from crux_memory.blocks import BaseBlock, Block, catalog
+from crux_memory.blocks.titles import TITLES
 from crux_memory.composer import erasing
 from crux_memory.composer.config import Config
 from crux_memory.composer.memory import Memory
@@ -22,7 +23,7 @@ def stored_memory(store: Store, id: str) -> Memory:
     config = Config.stored(store, id, Scope._of)
     if not config.blocks:
         defaults = catalog.default_blocks()
-        known = {block.id for block in (*defaults, *config.bookkeeping)}
+        known = {block.id for block in (*defaults, *config.bookkeeping, TITLES)}
         found = catalog.Catalog(store, id, defaults).owners(store.partitions(id))
         others = [block for block in found.values() if block.id not in known]
         config = attrs.evolve(config, blocks=(*defaults, *map(_shown_as_episodes, others)))

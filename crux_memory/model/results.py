@@ -10,7 +10,7 @@ from crux_memory.errors import CruxError
 from crux_memory.model.entries import Entry, Hit
 from crux_memory.support import display
 
-T = TypeVar("T", bound=Entry | Hit[Any], covariant=True)
+T = TypeVar("T", bound=msgspec.Struct | Hit[Any], covariant=True)
 
 _SHOWN = 3
 
@@ -52,7 +52,7 @@ def data_frame(rows: object) -> Any:
     return pandas.DataFrame(rows)
 
 
-def _row(item: Entry | Hit[Any]) -> dict[str, Any]:
+def _row(item: msgspec.Struct | Hit[Any]) -> dict[str, Any]:
     if isinstance(item, Hit):
         return {"score": item.score, **_row(item.entry), "reasons": dict(item.reasons)}
     return msgspec.structs.asdict(item)

@@ -1,10 +1,11 @@
 """What was drawn from what: deleting along `sources`, and keeping those chains whole.
 
 Two kinds of record serve this, and neither holds any content. A tombstone says that an id was deleted, so that nothing
-drawn from it is written afterwards. A stub stands in for an evicted entry that others were drawn from.
+drawn from it is written afterwards. A stub stands in for an entry that others were drawn from, and that was
+evicted or never kept. It has that entry's thread, so that deleting the thread still reaches them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -55,20 +56,45 @@ def has_dependants(transaction: Transaction, home: Partition, id: str) -> bool:
 
 
 def leave_stub(transaction: Transaction, home: Partition, evicted: Entry) -> None:
-    """If an entry that was just evicted is a middle link, keep its place in the chain."""
+    """If an entry that was just evicted links others to its sources or its thread, keep its place in the chain."""
     is_copy = evicted.id in evicted.sources
-    if not evicted.sources or is_copy or not has_dependants(transaction, home, evicted.id):
+    thread = None if evicted.needs_one_source else evicted.thread
+    if not (evicted.sources or thread) or is_copy or not has_dependants(transaction, home, evicted.id):
         return
     stub = _Stub(
         id=evicted.id,
         content="evicted",
         at=evicted.at,
         created_at=evicted.created_at,
+        thread=thread,
         sources=evicted.sources,
         supports=getattr(evicted, "supports", ()) if evicted.needs_one_source else (),
     )
+    _put_stub(transaction, home, stub, evicted.needs_one_source)
+
+
+def trace_to_thread(
+    transaction: Transaction, home: Partition, sources: Iterable[str], thread: str, now: datetime
+) -> None:
+    """Leave a stub in `thread` for each source that the store knows nothing of, such as a message not kept."""
+    committed = Transaction(transaction.store, home.memory, home.namespace)
+    partitions = [one for one in transaction.store.partitions(home.memory, home.namespace) if one.block]
+
+    def is_known(id: str) -> bool:
+        """A copy, such as a queued message, does not count: it will soon be gone."""
+        held = filter(None, (committed.get(partition, id) for partition in partitions))
+        if any(id not in codec.decode(record.body, _Supported).entry.sources for record in held):
+            return True
+        return any(record.key != id for _, record in links.follow(committed, home, links.prefix_for(id)))
+
+    for id in sources:
+        if not is_known(id):
+            _put_stub(transaction, home, _Stub(id=id, content="not kept", at=now, created_at=now, thread=thread), False)
+
+
+def _put_stub(transaction: Transaction, home: Partition, stub: _Stub, needs_one_source: bool) -> None:
     stubs = _beside(home, STUBS)
-    record = Record(stub.id, codec.sort_key(stub.at), codec.encode(codec.Body(stub, (), evicted.needs_one_source)))
+    record = Record(stub.id, codec.sort_key(stub.at), codec.encode(codec.Body(stub, (), needs_one_source)))
     links.put(transaction, stubs, record, links.names_of(stubs, (), stub.sources), transaction.get(stubs, stub.id))
 
 
@@ -107,5 +133,5 @@ def _keep_other_supports(body: codec.Body[dict[Any, Any]], source: str) -> bool:
 
 
 class _Supported(msgspec.Struct):
-    sources: tuple[str, ...]
+    sources: tuple[str, ...] = ()
     supports: tuple[tuple[str, ...], ...] = ()

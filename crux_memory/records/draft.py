@@ -14,7 +14,7 @@ _ABSENT = Summary(size=0, head=0)
 class _Change(NamedTuple):
     """How to undo one staged write."""
 
-    staged: Staged
+    partition: Partition
     key: str
     was_staged: bool
     before: Record | None
@@ -94,7 +94,7 @@ class Draft:
 
     def stage(self, partition: Partition, key: str, record: Record | None, prefix: bytes) -> None:
         staged = self.staged.setdefault(partition, {})
-        self._changes.append(_Change(staged, key, key in staged, staged.get(key)))
+        self._changes.append(_Change(partition, key, key in staged, staged.get(key)))
         staged[key] = record
         if prefix:
             self._keys_by_prefix.setdefault((partition, prefix), {})[key] = None
@@ -102,13 +102,18 @@ class Draft:
     def savepoint(self) -> Savepoint:
         return Savepoint(len(self._changes), len(self.afterwards))
 
+    def changed_since(self, savepoint: Savepoint) -> list[tuple[Partition, str]]:
+        """The keys that have been written or removed, each once."""
+        return list(dict.fromkeys((change.partition, change.key) for change in self._changes[savepoint.changes :]))
+
     def roll_back(self, savepoint: Savepoint) -> None:
         while len(self._changes) > savepoint.changes:
             change = self._changes.pop()
+            staged = self.staged[change.partition]
             if change.was_staged:
-                change.staged[change.key] = change.before
+                staged[change.key] = change.before
             else:
-                change.staged.pop(change.key, None)
+                staged.pop(change.key, None)
         while len(self.afterwards) > savepoint.actions:
             self.afterwards.popitem()
 

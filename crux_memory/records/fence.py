@@ -3,6 +3,8 @@
 Each namespace holds a marker: an empty record that is written once, and that goes with everything else in a forget.
 Work notes the marker's version when it begins, and commits only if that version is still there. So a forget leaves
 nothing behind, and touches no other user. In a namespace with no marker yet, work stands on a ticket of its own.
+
+Work also notes how many threads had been deleted, and writes nothing to one that is deleted later.
 """
 
 import contextlib
@@ -13,6 +15,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from crux_memory.errors import Conflict, Erased, ReadOnly, StoreError
+from crux_memory.records import deleted_threads
 from crux_memory.stores import Drop, Expected, Partition, Record, Store, Write
 from crux_memory.support.async_bridge import in_thread, with_value
 
@@ -34,8 +37,17 @@ def marker_version(store: Store, memory: str, namespace: str) -> int:
     return marker.version if marker else 0
 
 
+def standing(store: Store, memory: str, namespace: str, thread: str | None) -> int:
+    """As `marker_version`, but the number also changes when the thread is deleted."""
+    marker = marker_version(store, memory, namespace)
+    if not marker or thread is None:
+        return marker
+    deletion = store.get(deleted_threads.home(memory, namespace), deleted_threads.key_of(thread))
+    return marker + (deleted_threads.number_in(deletion) << 64)  # a version has 64 bits
+
+
 def forgotten() -> Erased:
-    return Erased("the namespace was forgotten while this was under way, so none of it is kept")
+    return Erased("the namespace was forgotten, or the thread deleted, while this was under way, so none of it is kept")
 
 
 class Fence:
@@ -45,6 +57,9 @@ class Fence:
         self._store, self._home = store, _home(memory, namespace)
         self._lock = threading.Lock()
         self._holders = 1
+        latest = store.get(deleted_threads.home(memory, namespace), deleted_threads.LATEST)
+        #: How many threads had been deleted when the work began.
+        self.deletions = deleted_threads.number_in(latest)
         self._key, self._version = _MARKER, marker_version(store, memory, namespace)
         if not self._version:
             with contextlib.suppress(ReadOnly):  # nothing can be written there, so nothing needs keeping out

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeVar
 import attrs
 
 from crux_memory.errors import Conflict, InvalidInput
-from crux_memory.records import frames
+from crux_memory.records import deleted_threads, frames
 from crux_memory.records.draft import Draft, Savepoint, Staged
-from crux_memory.records.fence import Fence
+from crux_memory.records.fence import Fence, forgotten
 from crux_memory.stores import Partition, Record, Store
 from crux_memory.support.async_bridge import off_callers_loop, raise_if_cancelled, with_value
 
@@ -178,6 +178,24 @@ class Transaction:
         """From now on, commit nothing if that namespace is forgotten."""
         if namespace not in self._fences:
             self._fences[namespace] = Fence.around(self.store, self.memory, namespace)
+
+    def end_thread(self, thread: str) -> None:
+        """Within a step: once this commits, work that began earlier writes nothing to the thread."""
+        home = deleted_threads.home(self.memory, self.namespace)
+        number = deleted_threads.number_in(self.get(home, deleted_threads.LATEST)) + 1
+        for key in (deleted_threads.LATEST, deleted_threads.key_of(thread)):
+            self.stage(home, key, deleted_threads.numbered(key, number))
+
+    def check_thread(self, thread: str) -> None:
+        """Within a step: commit nothing if someone else has deleted the thread since this work began."""
+        home, key = deleted_threads.home(self.memory, self.namespace), deleted_threads.key_of(thread)
+        if deleted_threads.number_in(self._draft.stored(home, key)) > self._fences[self.namespace].deletions:
+            raise forgotten()
+
+    @property
+    def is_for_a_turn(self) -> bool:
+        """Whether blocks are writing what they take from a captured turn. Only that is embedded after the commit."""
+        return self.embeds_later
 
     def run(self, step: Callable[[], R]) -> R:
         """Stage all that `step` writes, or nothing. Outside a transaction, commit it too."""

@@ -28,7 +28,9 @@ _callers_future: contextvars.ContextVar[Future[Any] | None] = contextvars.Contex
 _depth = contextvars.ContextVar("depth", default=0)
 
 #: These have threads of their own, so that they do not queue behind writes that wait for the store.
-_READS = frozenset(["render", "prepare", "memory_for", "recall", "get", "list", "count", "history", "messages"])
+_READS = frozenset(
+    ["render", "prepare", "memory_for", "recall", "get", "list", "count", "history", "messages", "read", "around"]
+)
 
 
 def twin(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:

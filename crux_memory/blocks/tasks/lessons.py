@@ -58,8 +58,14 @@ def _described(step: Step) -> str:
 
 
 def sources(task: Task, *groups: Sequence[Step]) -> tuple[str, ...]:
-    """The task, and the captured messages behind these steps: text that quotes a message must go with it."""
-    return tuple(dict.fromkeys([task.id, *(id for steps in groups for step in steps for id in step.sources)]))
+    """The task, and the captured messages behind these steps: text that quotes a message must go with it.
+
+    A step that was logged in another thread is a source too, since it can be deleted without the task.
+    """
+    steps = [step for group in groups for step in group]
+    messages = [id for step in steps for id in step.sources]
+    from_elsewhere = [step.id for step in steps if step.thread not in (None, task.thread)]
+    return tuple(dict.fromkeys([task.id, *messages, *from_elsewhere]))
 
 
 def lessons(task: Task, now: datetime) -> Iterator[Lesson]:
