@@ -172,3 +172,21 @@ def test_an_app_brings_its_code(tmp_path):
 def test_shell_completion(tmp_path):
     asked = {"_CRUX_MEMORY_COMPLETE": "bash_complete", "COMP_WORDS": "crux-memory episode ar", "COMP_CWORD": "2"}
     assert shell(cwd=tmp_path, **asked).stdout == "plain,archive\n"
+
+
+def test_threads_are_listed_read_and_deleted(run, path):
+    known = facts(extract=lambda turn: ["Keeps bees"], write="auto")
+    with memory("app", store=path, namespace="ann", blocks=[episodes(), known]) as app:
+        app.scope(thread="t").capture([{"role": "user", "content": "I keep\nbees\x1b[2J", "id": "m"}])
+    run("record", "Other", "--thread", "u")
+    assert [(one["id"], one["size"]) for one in run("threads", "list", "--json")] == [("u", 1), ("t", 1)]
+    assert run("threads", "list", "--offset", 1).endswith("\tI keep bees\ufffd[2J\n")
+    assert run("threads", "read", "t").endswith(" user (m)\n  I keep\n  bees\ufffd[2J\n")
+    assert [entry["content"] for entry in run("threads", "read", "--thread", "u", "--json")] == ["Other"]
+    assert run("threads", "delete", "t", "--dry-run", "--json")["counts"] == {"episodes": 1, "facts": 1}
+    refusal = run("threads", "delete", "t", input="n\n", fails=True)
+    assert "1 from episodes, 1 from facts" in refusal and "Keeps bees" in refusal and "nothing was removed" in refusal
+    assert run("threads", "delete", "t", "--yes", "--json") == {"thread": "t", "deleted": 2}
+    for command in ("read", "delete"):
+        assert "not found" in run("threads", command, "t", fails=True)
+        assert "name a thread" in run("threads", command, fails=True)

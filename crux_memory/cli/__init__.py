@@ -1,6 +1,6 @@
 """The `crux-memory` command."""
 
-from crux_memory.cli import data, entries, proposals, servers, tasks
+from crux_memory.cli import data, entries, proposals, servers, tasks, threads
 from crux_memory.cli.command import main
 
-__all__ = ["data", "entries", "main", "proposals", "servers", "tasks"]
+__all__ = ["data", "entries", "main", "proposals", "servers", "tasks", "threads"]

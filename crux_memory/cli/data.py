@@ -10,17 +10,13 @@ import click
 from crux_memory.blocks import stored_settings
 from crux_memory.blocks.catalog import Catalog
 from crux_memory.cli.command import Session, command, confirm, main, yes_option
-from crux_memory.cli.output import escaped_json, inert, progress_bar
+from crux_memory.cli.output import counted, escaped_json, inert, progress_bar
 from crux_memory.composer import stored_memory
 from crux_memory.composer.memory import Memory
 from crux_memory.composer.store_import import import_store
 from crux_memory.errors import InvalidInput, NotFound
 from crux_memory.stores import SQLiteStore
 from crux_memory.transfer.exporting import export_store
-
-
-def _counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} from {block}" for block, count in counts.items() if count) or "no entries"
 
 
 def _is_typed(option: str) -> bool:
@@ -58,13 +54,13 @@ def stats(session: Session) -> None:
 def forget(session: Session, yes: bool) -> None:
     """Erase a whole namespace, and scrub it from the store's files."""
     if session.scope.thread:
-        raise InvalidInput("forget erases every thread of a namespace; leave out --thread")
+        raise InvalidInput("forget erases every thread of a namespace; leave out --thread, or use `threads delete`")
     scope, sizes = session.scope, session.catalog.sizes(session.scope.namespace)
     if not scope.store.partitions(scope.memory_id, scope.namespace):
         scope.store.compact()  # an earlier forget may have been cut short while it scrubbed
         raise NotFound(f"the namespace {scope.namespace!r} was not found in the memory {scope.memory_id!r}")
     click.echo(
-        inert(f"This erases all of {scope.namespace!r} for good: {_counts(sizes.get(scope.namespace, {}))}."), err=True
+        inert(f"This erases all of {scope.namespace!r} for good: {counted(sizes.get(scope.namespace, {}))}."), err=True
     )
     confirm("Go on?", yes)
     count = scope.forget()
@@ -92,13 +88,13 @@ def sweep(session: Session, yes: bool, dry_run: bool) -> None:
 
     due = run(dry_run=True)
     if dry_run:
-        session.output.text(due, f"A sweep would evict {_counts(due)}.")
+        session.output.text(due, f"A sweep would evict {counted(due)}.")
         return
     if any(due.values()):
-        click.echo(inert(f"This evicts {_counts(due)}."), err=True)
+        click.echo(inert(f"This evicts {counted(due)}."), err=True)
         confirm("Go on?", yes)
     gone = run(dry_run=False)
-    session.output.text(gone, f"Evicted {_counts(gone)}.")
+    session.output.text(gone, f"Evicted {counted(gone)}.")
 
 
 @command(main, "reindex")
@@ -108,7 +104,7 @@ def reindex(session: Session) -> None:
         raise InvalidInput("no block has an embedder here; give your app's with --app module:name")
     with progress_bar("Embedding") as progress:
         counts = session.memory.reindex(namespace=session.given_namespace, progress=progress)
-    session.output.text(counts, f"Embedded {_counts(counts)}.")
+    session.output.text(counts, f"Embedded {counted(counts)}.")
 
 
 @command(main, "import", creates=True)

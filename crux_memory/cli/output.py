@@ -14,7 +14,7 @@ from crux_memory.model.json_form import plain
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CELL_CHARACTERS = 300
-_UNBROKEN = ("id", "when", "started", "score")
+_UNBROKEN = ("id", "when", "started", "last", "score")
 
 
 def inert(text: str) -> str:
@@ -27,6 +27,10 @@ def escaped_json(text: str) -> str:
 
 def one_line(text: str) -> str:
     return inert(" ".join(text.split()))
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} from {block}" for block, count in counts.items() if count) or "no entries"
 
 
 def _shown(value: object) -> str:
