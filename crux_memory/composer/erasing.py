@@ -12,6 +12,7 @@ from crux_memory.blocks.workspace import LacksCode, Workspace
 from crux_memory.errors import Conflict, InvalidInput, NotFound
 from crux_memory.model.entries import Entry
 from crux_memory.recall.index import cache
+from crux_memory.records import derivation, sent_log
 from crux_memory.stores import Drop, Partition, Summary, paging, protocol
 from crux_memory.support.async_bridge import call_back
 
@@ -23,6 +24,10 @@ def catalog_of(workspace: Workspace) -> Catalog:
 def owners(workspace: Workspace) -> dict[str, BaseBlock]:
     """The blocks that have data in this namespace, by id."""
     return catalog_of(workspace).owners(workspace.partitions())
+
+
+def no_entry(id: str) -> NotFound:
+    return NotFound(f"this namespace has no entry {id!r}")
 
 
 def delete(workspace: Workspace, id: str) -> None:
@@ -41,8 +46,9 @@ def delete(workspace: Workspace, id: str) -> None:
         if not removal.delete_derived(workspace, home, id) and not holders:
             workspace.refuse_if_shared("delete from")
             raise missing
+        derivation.bury(transaction, home, id, workspace.now())  # the entry itself may have been evicted
 
-    missing = NotFound(f"this namespace has no entry {id!r}")
+    missing = no_entry(id)
     if not workspace.partitions():  # a step would put a forgotten namespace's name back in the store's log
         workspace.refuse_if_shared("delete from")
         raise missing
@@ -53,6 +59,7 @@ def clear_thread(workspace: Workspace) -> None:
     def step() -> None:
         for block in (*workspace.own_blocks(), bookkeeping.SESSIONS):
             block.clear_thread(workspace.scope)
+        sent_log.erase_thread(workspace.transaction(), workspace.thread)
 
     hooks_of_the_app = any(block.app_code for block in workspace.own_blocks())
     if hooks_of_the_app or workspace.partitions():
@@ -62,7 +69,7 @@ def clear_thread(workspace: Workspace) -> None:
 def forget(workspace: Workspace) -> int:
     """Erase the namespace, and return how many entries it had."""
     if workspace.thread is not None:
-        raise InvalidInput("forget() erases all threads; use a scope with no thread, or clear_thread() for one")
+        raise InvalidInput("forget() erases all threads, so its scope has none; see delete_thread() and clear_thread()")
     if workspace.transaction().is_open:
         raise InvalidInput("forget() cannot be undone, so it cannot be part of a transaction")
     started, store, memory, namespace = time.perf_counter(), workspace.store, workspace.memory_id, workspace.namespace

@@ -56,6 +56,7 @@ def erase_thread(transaction: Transaction, thread: str | None) -> None:
     for record in transaction.scan(home, guarded=False):
         if record.key.startswith(prefix):
             transaction.stage(home, record.key, None)
+    erase_texts(transaction, transaction.memory, transaction.namespace)
 
 
 def texts(transaction: Transaction) -> dict[str, str]:

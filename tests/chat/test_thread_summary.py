@@ -126,6 +126,7 @@ def test_a_deleted_thread_does_not_come_back_through_its_transcript():
     app = app_with()
     app.say(RULE)
     chat_on(app, 12)
+    assert [entry.content for entry in app.scope.threads.read("t")].count(RULE) == 1
     app.scope.delete_thread()
     chat_on(app, 1)
     assert "dairy" not in app.model.text() and "dairy" not in "".join(app.scope.export())

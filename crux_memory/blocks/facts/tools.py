@@ -11,6 +11,7 @@ from crux_memory.blocks.facts import attribution
 from crux_memory.blocks.facts.context import message_logs
 from crux_memory.blocks.facts.model import Fact, Unattributed, label
 from crux_memory.blocks.facts.model_writes import ModelWrites, Outcome
+from crux_memory.blocks.facts.origins import Origins
 from crux_memory.blocks.scope import BlockScope
 from crux_memory.blocks.shelf import Shelf
 from crux_memory.blocks.side_shelf import SideShelf
@@ -61,9 +62,13 @@ class FactTools(ModelWrites):
         known, outdated = self.repeated_by(scope, fact), self.outdated_by(scope, fact)
         same_before = {same.id for same in self.shelf(scope).find(label("content", fact.content))}
         support = self._thread_support(scope, fact, outdated)
+        origins = Origins(scope, self.origins(scope))
+        is_only_from_here = not known or origins.is_this_thread(known)
         outcome = self._offer(scope, content, fields | {"sources": support})
         saved = known or outcome.written or outcome.waiting
         if saved:
+            if is_only_from_here and (known or saved.id not in same_before):
+                origins.note(saved)
             is_new = not known and (outcome.written is None or outcome.written.id not in same_before)
             self._look_again_at_capture(scope, saved, support, is_new)
         on_subject = self.on_subject(scope, (saved or fact).subject)
@@ -130,6 +135,7 @@ class FactTools(ModelWrites):
                 fact = facts.get(saved.fact)
                 if fact and (fact.sources or saved.is_new) and scope.now() - saved.at <= _LONGEST_TURN:
                     facts.rewrite(_attributed(fact, saved, earlier, turn.messages))  # type: ignore[arg-type]
+                    Origins(scope, self.origins(scope)).drop(fact)
 
     def _thread_messages(self, scope: BlockScope) -> list[Entry]:
         """The latest messages of this thread that the scope's other blocks keep, newest first."""

@@ -187,7 +187,6 @@ class ThreadSummary(Block[Note]):
         for text, weight in statements.statements_in(message.text, is_opening=is_opening):
             fields: dict[str, Any] = {
                 "at": message.at,
-                "role": "user",
                 "name": message.name,
                 "sources": message.sources,
             }

@@ -16,6 +16,11 @@ class Note(Entry, frozen=True, kw_only=True):
 
     verbatim: ClassVar[tuple[str, ...]] = ("kind",)
 
+    @property
+    def caption(self) -> str | None:
+        """A statement has no `role`, or it would be read as one more message of its thread."""
+        return (self.name or "user") if self.kind == "statement" else None
+
     def labels(self) -> Iterable[str]:
         return (thread_label(self.thread),)
 
