@@ -1,6 +1,7 @@
 """Deleting a conversation."""
 
 import asyncio
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -331,3 +332,34 @@ def test_what_the_first_release_stored_is_listed_previewed_and_deleted(path):
         assert ann.delete_thread() == sum(due.counts.values()) == 9
         assert not [word for word in ("bees", "honey", "swarm", "chore", "smoke", "Look") if word in stored(ann)]
         assert contents(sample.known.history(ann, "city")) == ["Oslo", "Rome"] and ann.threads.list() == []
+
+
+@pytest.mark.parametrize("is_first_turn", [False, True])
+def test_a_turn_that_prepare_began_does_not_bring_it_back(compose, is_first_turn):
+    ann = compose(log, known).scope(user="ann", thread="t")
+    deleter = ann if is_first_turn else compose(log, known).scope(user="ann", thread="t")
+    if not is_first_turn:
+        say(ann, "Hello")
+    messages = [{"role": "user", "content": "I like zebra"}]
+    ann.prepare(messages)
+    deleter.delete_thread()
+    with contextlib.suppress(Erased):
+        ann.tools().call("remember_facts", {"content": "Likes zebra"})
+    with pytest.raises(Erased):
+        ann.capture_reply(messages, "Noted")
+    assert "zebra" not in stored(ann)
+    ann.chat(lambda prepared: "Noted", messages)
+    assert ann.threads.get("t").size == 2
+
+
+def test_an_agents_run_in_flight_does_not_bring_it_back(compose):
+    from crux_memory.frameworks.openai_agents import CruxSession
+
+    ann = compose(log).scope(user="ann", thread="t")
+    session = CruxSession(ann)
+    asyncio.run(session.get_items())
+    asyncio.run(session.add_items([{"role": "user", "content": "Name an animal"}]))
+    ann.delete_thread()
+    with pytest.raises(Erased):
+        asyncio.run(session.add_items([{"role": "assistant", "content": "zebra"}]))
+    assert "zebra" not in stored(ann)

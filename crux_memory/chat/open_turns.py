@@ -99,6 +99,13 @@ class OpenTurns:
             for turn in self._turns.values():
                 turn.is_forgotten |= turn.namespace == hash(namespace)
 
+    def forget_thread(self, workspace: Workspace) -> None:
+        """As `forget`, for a thread that has been deleted."""
+        deleted = _thread(workspace)
+        with self._lock:
+            for (thread, _), turn in self._turns.items():
+                turn.is_forgotten |= thread == deleted
+
     def _find(self, key: tuple[int, int] | None) -> _OpenTurn | None:
         turn = self._turns.get(key) if key else None
         if turn is None or time.monotonic() - turn.touched > _LONGEST_SECONDS:
@@ -137,4 +144,4 @@ def _is_in_a_loop(messages: Sequence[Any]) -> bool:
 
 
 def _marker(workspace: Workspace) -> int:
-    return fence.marker_version(workspace.store, workspace.memory_id, workspace.namespace)
+    return fence.standing(workspace.store, workspace.memory_id, workspace.namespace, workspace.thread)

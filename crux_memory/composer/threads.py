@@ -95,7 +95,10 @@ class Threads:
 
     def delete(self, thread: str | None) -> int:
         """Remove a thread's entries from every block, with what was derived from them, and return how many."""
-        return thread_erasing.delete(self._in_named(thread))
+        workspace = self._in_named(thread)
+        count = thread_erasing.delete(workspace)
+        workspace.scope.after_commit(lambda: self._config.open_turns.forget_thread(workspace))
+        return count
 
     def preview_delete(self, thread: str | None) -> Deletion:
         """What `delete` would take. Nothing is changed."""

@@ -33,7 +33,7 @@ class CruxSession:
         self._marker_at_start = 0
 
     def _marker(self) -> int:
-        return fence.marker_version(self.scope.store, self.scope.memory_id, self.scope.namespace)
+        return fence.standing(self.scope.store, self.scope.memory_id, self.scope.namespace, self.scope.thread)
 
     def _latest(self, limit: int | None) -> list[SessionItem]:
         self._marker_at_start = self._marker()
