@@ -27,20 +27,21 @@ app = FastAPI(lifespan=lifespan)
 app.add_exception_handler(InvalidInput, lambda request, error: JSONResponse({"detail": str(error)}, 400))
 
 
+async def llm(messages):
+    return await client.chat.completions.create(model="gpt-5-mini", messages=messages, stream=True)
+
+
 @app.post("/threads/{thread}")
 async def say(thread: str, text: Annotated[str, Body(embed=True)], x_user: Annotated[str, Header()]):
     # The header must come from your own authenticating proxy: whoever chooses it chooses whose memory is read.
     scope = bot.scope(user=x_user, thread=thread)
-    question = [{"role": "user", "content": text}]
-    prepared = await scope.aprepare(await recent.amessages(scope) + question)
-    stream = await client.chat.completions.create(model="gpt-5-mini", messages=prepared, stream=True)
+    messages = [*await recent.amessages(scope), {"role": "user", "content": text}]
+    stream = await scope.achat(llm, messages)
 
     async def relay():
-        parts = []
-        async for chunk in stream:
-            if chunk.choices and (part := chunk.choices[0].delta.content):
-                parts.append(part)
-                yield part
-        await scope.acapture_reply(question, "".join(parts))
+        async with stream:  # the turn is captured when the stream ends, or when the client leaves
+            async for chunk in stream:
+                if chunk.choices and (part := chunk.choices[0].delta.content):
+                    yield part
 
     return StreamingResponse(relay(), media_type="text/plain")

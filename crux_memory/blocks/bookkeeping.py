@@ -1,7 +1,10 @@
 """Two blocks that every memory has without asking. They offer nothing to a prompt."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
 
 from crux_memory.blocks import removal
 from crux_memory.blocks.base import BaseBlock, overdue
@@ -19,10 +22,47 @@ class Receipt(Entry, frozen=True, kw_only=True):
     tombstone: str | None = None
 
 
+#: How a capture ended: with a final answer, with the model waiting for a tool, or with a stream that broke off.
+Outcome = Literal["answered", "open", "interrupted"]
+
+
+class Step(msgspec.Struct, frozen=True, array_like=True):
+    """A message that was stored in answer to a question."""
+
+    hash: str
+    id: str
+    #: The id of its receipt, if it has one.
+    receipt: str = ""
+
+
+class Attempt(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A question and what has been stored in answer to it. `chat/fingerprints.py` makes the hashes."""
+
+    at: datetime
+    words: str
+    place: str
+    follows: str
+    #: The question with its answer, which is what the next one `follows`.
+    exchange: str
+    outcome: Outcome
+    name: str = ""
+    question_id: str = ""
+    steps: tuple[Step, ...] = ()
+    #: What `exchange` was with each of the answers that have been removed.
+    rejected: tuple[str, ...] = ()
+
+
+class Attempts(Entry, frozen=True, kw_only=True):
+    """A thread's latest exchanges, oldest first, by which a regenerated reply is known."""
+
+    attempts: tuple[Attempt, ...] = ()
+
+
 class Bookkeeper(BaseBlock):
     """Keeps what the framework must know of entries, and none of their text. `retention` is for the receipts."""
 
     receipts = SideShelf(Receipt, expires=False)
+    attempts = SideShelf(Attempts, expires=False)
     tombstones = SideShelf(Entry, name=derivation.TOMBSTONES, expires=False)
     stubs = SideShelf(Entry, name=derivation.STUBS, expires=False)
 
@@ -35,6 +75,8 @@ class Bookkeeper(BaseBlock):
         if self.retention is None:
             return 0
         receipts, tombstones = self.receipts(scope), self.tombstones(scope)
+        attempts = self.attempts(scope)
+        attempts.evict(overdue(attempts.each(), scope.now(), self.retention, None), dry_run=dry_run)
         needed = {receipt.tombstone for receipt in receipts.each()}
         old_stones = overdue(tombstones.each(), scope.now(), self.retention, None)
         tombstones.evict([stone for stone in old_stones if stone.id not in needed], dry_run=dry_run)

@@ -19,7 +19,7 @@ class Episodes(Block):
     dated = True
 
     def capture(self, scope: BlockScope, turn: Turn) -> None:
-        names = ("content", "id", "at", "role", "name")
+        names = ("content", "id", "at", "role", "name", "tags", "metadata")
         self.record_many(scope, ({name: getattr(message, name) for name in names} for message in turn))
 
     def section(self, scope: BlockScope, query: str) -> Iterable[Offer]:

@@ -9,6 +9,7 @@ from crux_memory.blocks.block import Block
 from crux_memory.blocks.scope import BlockScope
 from crux_memory.llm.tools import Tool
 from crux_memory.llm.writing import Provider, write_messages
+from crux_memory.model.entries import record_arguments
 from crux_memory.model.messages import Message, thread_label
 from crux_memory.model.results import Results
 from crux_memory.model.turns import Turn
@@ -29,7 +30,7 @@ class RecentMessages(Block[Message]):
     purpose = "window"
 
     def capture(self, scope: BlockScope, turn: Turn) -> None:
-        names = ("content", "id", "at", "role", "name", "calls", "answers", "failed")
+        names = ("content", *record_arguments(Message))
         self.record_many(scope, ({name: getattr(message, name) for name in names} for message in turn))
 
     def list(self, scope: BlockScope, *, limit: int | None = None, offset: int = 0) -> Results[Message]:

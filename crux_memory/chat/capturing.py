@@ -1,29 +1,25 @@
 """From a provider's messages to the turn that blocks are handed."""
 
 import contextlib
-import functools
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
-import msgspec
 
-from crux_memory import limits
+from crux_memory.blocks.bookkeeping import BOOKKEEPER, Outcome, Step
 from crux_memory.blocks.workspace import Workspace
 from crux_memory.chat import exchanges, receipts
-from crux_memory.chat.injection import without_memory
+from crux_memory.chat.attempts import Ledger
+from crux_memory.chat.candidates import Candidates, Marks
+from crux_memory.chat.fingerprints import Question, of_message
+from crux_memory.chat.injection import last_user_message
 from crux_memory.chat.open_turns import OpenTurns
-from crux_memory.errors import Declined, InvalidInput
-from crux_memory.llm.reading import read_message
-from crux_memory.llm.tools import RESULT_START
+from crux_memory.errors import CruxError, Declined, InvalidInput
+from crux_memory.llm.assembling import Interrupted
 from crux_memory.model.messages import Message
 from crux_memory.model.turns import Turn
 from crux_memory.records.fence import Fence
-
-CUT_MARK = "… [cut]"
-_MOST_CALLS = 500  # that are kept of a message which is too long
-_CALL_BYTES = 2048  # room for a call's name
 
 
 @attrs.frozen
@@ -32,22 +28,41 @@ class Capture:
     #: The prompts that this process has rendered for the namespace, which the app may have pasted into a message.
     rendered: Sequence[str]
     open_turns: OpenTurns
-    turn_id: str | None
+    marks: Marks
 
     def of_messages(self, raw: Sequence[Any]) -> Sequence[Message]:
-        return self._fenced(raw, exchange=range(0))
+        return self._fenced(raw, lambda: self._store(raw, range(0)))
 
     def of_reply(self, transcript: list[Any], reply: object) -> Sequence[Message]:
-        return self._fenced(*exchanges.with_reply(transcript, reply, self.workspace.now()))
+        raw, exchange = exchanges.with_reply(transcript, reply, self.workspace.now())
+        position = last_user_message(raw[: exchange.stop])
+        if position is None:
+            return self._fenced(raw[exchange.start :], lambda: self._store(raw, exchange))
+        outcome: Outcome = "answered" if exchanges.ends_with_an_answer(raw, self.workspace.now()) else "open"
+        if isinstance(reply, Interrupted):
+            outcome = "interrupted"
+        question = Question(self.workspace, raw, position)
+        return self._fenced(raw[exchange.start :], lambda: self._store_answer(question, exchange, outcome))
 
-    def _fenced(self, raw: Sequence[Any], exchange: range) -> Sequence[Message]:
-        """Capture `raw` from the start of `exchange` on, less what an earlier capture took of that exchange."""
+    def of_paid_reply(self, transcript: list[Any], reply: object) -> None:
+        """As `of_reply`, for a reply that the caller has not seen yet. An error has it as `.reply`."""
+        try:
+            self.of_reply(transcript, reply)
+        except Exception as error:
+            failure = error if isinstance(error, CruxError) else CruxError(f"the capture failed: {error!r}")
+            failure.reply = reply
+            failure.add_note("The model did answer: its reply is this error's .reply")
+            raise failure from (error.__cause__ if failure is error else error)
+
+    def _candidates(self, raw: Sequence[Any]) -> Candidates:
+        return Candidates(self.workspace, raw, self.rendered, self.marks)
+
+    def _fenced(self, turn: Sequence[Any], store: Callable[[], Sequence[Message]]) -> Sequence[Message]:
         workspace = self.workspace
-        turn = raw[exchange.start :]
         self.open_turns.before_capture(workspace, turn)
         fence = Fence.around(workspace.store, workspace.memory_id, workspace.namespace)
         try:
-            fresh = fence.enclose(lambda: self._store(raw, exchange))
+            fresh = fence.enclose(store)
             fence.check()  # slow work has run since the commit
             is_over = exchanges.ends_with_an_answer(turn, workspace.now())
             self.open_turns.after_capture(workspace, turn, (message.id for message in fresh), is_over)
@@ -56,88 +71,98 @@ class Capture:
             fence.release()
 
     def _store(self, raw: Sequence[Any], exchange: range) -> Sequence[Message]:
-        workspace = self.workspace
-
-        @functools.cache
-        def identified_from(start: int) -> list[receipts.Identified]:
-            """If the step runs again, its messages keep their ids, and do not go through the policy again."""
-            new = self._storable_from(raw, start, len(raw))
-            # Under one `turn_id`, a later round may say just what an earlier one did, and is no retry.
-            before = self._storable_from(raw, exchange.start, start) if self.turn_id else []
-            return receipts.identify([*before, *new], workspace.thread, self.turn_id)[len(before) :]
+        """Capture `raw` from the start of `exchange` on, less what an earlier capture took of that exchange."""
+        workspace, candidates = self.workspace, self._candidates(raw)
 
         def step() -> Sequence[Message]:
             start = exchanges.resume_at(workspace, raw, exchange)
-            fresh = receipts.new_messages(workspace, identified_from(start))
+            new = [one for position, one in candidates.between(exchange.start, len(raw)) if position >= start]
+            fresh = list(receipts.new_messages(workspace, new).values())
             exchanges.leave_bookmark(workspace, raw, start)
-            if fresh:
-                self._hand_to_blocks(Turn(fresh))
+            self._hand_to_blocks(fresh)
             return fresh
 
         return workspace.atomically(step)
 
-    def _storable_from(self, raw: Sequence[Any], start: int, end: int) -> list[Message]:
-        calls_before = self._read(raw[exchanges.run_start(raw, start) : start])
-        return list(self._storable(calls_before, self._read(raw[start:end])))
+    def _store_answer(self, question: Question, exchange: range, outcome: Outcome) -> Sequence[Message]:
+        """As `_store`, where an earlier attempt at the question may be continued, repeated or replaced."""
+        workspace, raw, candidates = self.workspace, question.raw, self._candidates(question.raw)
+        first = min(exchange.start, question.position)
+        found = candidates.between(first, len(raw))
+        asked = [one for position, one in found if position == question.position and one.message.role == "user"]
+        answers = [(position, one) for position, one in found if position > question.position]
+        sent = [of_message(one.message) for position, one in answers if position < exchange.stop]
+        reply = [of_message(one.message) for position, one in answers if position >= exchange.stop]
 
-    def _hand_to_blocks(self, turn: Turn) -> None:
-        """The turn is stored first, so no embedder can lose it."""
+        def step() -> Sequence[Message]:
+            ledger = Ledger(question, self.marks.turn_id)
+            match = ledger.match(sent, reply, has_tail=exchange.stop > question.position + 1, outcome=outcome)
+            if match and match.is_repeat:
+                return []
+
+            start = exchanges.resume_at(workspace, raw, exchange)
+            if match is None:
+                start = ledger.new_from(start)
+                unstored = [*candidates.between(start, first, is_of_this_turn=False), *found]
+            else:
+                if match.rejected:  # any bookmark is the rejected attempt's
+                    start = question.position + 1
+                unstored = [answer for number, answer in enumerate(answers) if number not in match.known]
+            has_removed = bool(match and self._remove(match.rejected))
+            fresh = receipts.new_messages(workspace, [one for position, one in unstored if position >= start])
+            exchanges.leave_bookmark(workspace, raw, start)
+
+            asked_again = self._still_stored(asked, match.attempt.question_id) if match and has_removed else []
+            self._hand_to_blocks(list(fresh.values()), asked_again)
+            if fresh or has_removed:
+                question_id = next((fresh[one.own_id].id for one in asked if one.own_id in fresh), "")
+                steps = [_step(one, fresh[one.own_id]) for _, one in answers if one.own_id in fresh]
+                ledger.note(match, question_id, steps, outcome, has_removed=has_removed)
+            return list(fresh.values())
+
+        return workspace.atomically(step)
+
+    def _remove(self, rejected: Sequence[Step]) -> bool:
+        """Delete a rejected reply with what was drawn from it. Returns whether any of it was still there."""
+        workspace, has_removed = self.workspace, False
+        for step in rejected:
+            if workspace.present([step.id]):
+                workspace.scope.delete(step.id)
+                has_removed = True
+                if step.receipt:  # a later attempt may say the same again
+                    BOOKKEEPER.receipts(workspace.scope).remove(step.receipt)
+        self.open_turns.disregard(workspace, (step.id for step in rejected))
+        return has_removed
+
+    def _still_stored(self, asked: Sequence[receipts.Identified], id: str) -> list[Message]:
+        return [one.message.replace(id=id) for one in asked[-1:] if id and self.workspace.present([id])]
+
+    def _hand_to_blocks(self, fresh: Sequence[Message], asked_again: Sequence[Message] = ()) -> None:
+        """The turn is stored first, so no embedder can lose it.
+
+        What was extracted from a question and its rejected answer together went with that answer. So a block that
+        extracts gets the question again.
+        """
+        if not fresh:
+            return
         transaction, scope = self.workspace.transaction(), self.workspace.scope
         before, transaction.embeds_later = transaction.embeds_later, True
         try:
             for block in self.workspace.environment.blocks:
                 if block.namespace is None:
+                    turn = Turn([*asked_again, *fresh] if block.extracts else fresh)
                     with contextlib.suppress(Declined):  # which must not cost the other blocks their turn
                         _refuse_async(block, block.capture(scope, turn))
         finally:
             transaction.embeds_later = before
 
-    def _read(self, raw: Sequence[Any]) -> list[Message]:
-        now = self.workspace.now()
-        return [message for item in raw for message in read_message(item, now)]
 
-    def _storable(self, earlier: list[Message], messages: list[Message]) -> Iterator[Message]:
-        """The messages less our own memory and tools, redacted and within the limit."""
-        policy = self.workspace.environment.policy
-        calls = [call for message in earlier + messages for call in message.calls]
-        tools = self.workspace.scope.tools() if calls else ()
-        ours = {call.id for call in calls if call.name in tools}
-        for message in messages:
-            if message.role == "tool" and (message.answers in ours or message.content.startswith(RESULT_START)):
-                continue
-            text = without_memory(message.text)
-            if message.role == "user":
-                text = self._without_rendered(text)
-            message = message.saying(text, (call for call in message.calls if call.id not in ours))
-            if message.content:
-                with contextlib.suppress(Declined):
-                    message = _within_limit(policy.redacted(message)).replace(thread=self.workspace.thread)
-                    policy.judge(message)
-                    yield message
-
-    def _without_rendered(self, text: str) -> str:
-        for prompt in sorted((prompt for prompt in self.rendered if prompt in text), key=len, reverse=True):
-            text = text.replace(prompt, "").strip()
-        return text
+def _step(identified: receipts.Identified, stored: Message) -> Step:
+    receipt = receipts.id_for(identified.own_id) if identified.is_named else ""
+    return Step(of_message(stored), stored.id, receipt)
 
 
 def _refuse_async(block: object, result: object) -> None:
     if inspect.iscoroutine(result):
         result.close()
         raise InvalidInput(f"the capture of {block!r} is async; make it plain, and queue async work for process")
-
-
-def _within_limit(message: Message) -> Message:
-    if len(message.content.encode()) <= limits.CONTENT_BYTES:
-        return message
-    calls = message.calls[:_MOST_CALLS]
-    share = limits.CONTENT_BYTES // (1 + len(calls))
-    if calls:
-        share -= _CALL_BYTES
-    cut_calls = (msgspec.structs.replace(call, arguments=_cut(call.arguments, share)) for call in calls)
-    return message.saying(_cut(message.text, share), cut_calls)
-
-
-def _cut(text: str, size: int) -> str:
-    encoded = text.encode()
-    return text if len(encoded) <= size else encoded[: size - len(CUT_MARK.encode())].decode(errors="ignore") + CUT_MARK

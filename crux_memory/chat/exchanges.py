@@ -11,8 +11,9 @@ from typing import Any
 from crux_memory.blocks.bookkeeping import BOOKKEEPER, Receipt
 from crux_memory.blocks.workspace import Workspace
 from crux_memory.chat.injection import last_user_message, without_memory
+from crux_memory.llm import built_in_tools
 from crux_memory.llm.reading import field, read_message, reply_messages, role_of
-from crux_memory.llm.shapes import unwrapped
+from crux_memory.llm.shapes import is_reference, parts_of, type_of, unwrapped
 from crux_memory.support.hashing import digest
 
 _ANY_OPENING = "any"
@@ -22,11 +23,14 @@ _OPENING_CHARACTERS = 10_000
 def with_reply(transcript: list[Any], reply: object, now: datetime) -> tuple[list[Any], range]:
     """The transcript with the reply, and the positions of the reply's exchange up to where the reply starts."""
     answer = reply_messages(reply)
-    if answer and _said(transcript[-len(answer) :], now) == _said(answer, now):  # the caller has added it already
+    ending = transcript[-len(answer) :] if answer else []
+    said = _said(answer, now)
+    is_added_already = _said(ending, now) == said if said else ending == answer
+    if ending and is_added_already:
         transcript = transcript[: -len(answer)]
     last_roles = [role_of(message) for message in transcript[-2:]]
     is_prefilled = last_roles == ["user", "assistant"]
-    start = _after_last_answer(transcript[:-1] if is_prefilled else transcript, now)
+    start = after_last_answer(transcript[:-1] if is_prefilled else transcript, now)
     return transcript + answer, range(start, len(transcript))
 
 
@@ -35,20 +39,22 @@ def _said(raw: Sequence[Any], now: datetime) -> list[tuple[str | None, str]]:
 
 
 def ends_with_an_answer(raw: Sequence[Any], now: datetime) -> bool:
-    return _after_last_answer(raw, now) == len(raw)
+    return after_last_answer(raw, now) == len(raw)
 
 
-def _after_last_answer(transcript: Sequence[Any], now: datetime) -> int:
+def after_last_answer(transcript: Sequence[Any], now: datetime) -> int:
     """The position after the last run of the model's items that waits for no tool."""
     end = len(transcript)
     while end:
+        if is_reference(transcript[end - 1]) and end < len(transcript) and role_of(transcript[end]) == "user":
+            return end  # what a user replies to is an answer
         if not _is_models(transcript[end - 1]):
             end -= 1
             continue
         start = run_start(transcript, end)
         run = [item for item in transcript[start:end] if _is_models(item)]
         has_calls = any(message.calls for item in run for message in read_message(item, now))
-        if not has_calls and role_of(run[-1]) == "assistant":
+        if not has_calls and role_of(run[-1]) == "assistant" and not _paused_at(run[-1]):
             return end
         end = start
     return 0
@@ -63,7 +69,18 @@ def run_start(raw: Sequence[Any], end: int) -> int:
 
 def _is_models(raw: object) -> bool:
     """Whether the model wrote it. Calls of a provider's own tools, such as `computer_call`, have no role."""
-    return role_of(raw) == "assistant" or str(field(unwrapped(raw), "type")).endswith("_call")
+    return role_of(raw) == "assistant" or type_of(unwrapped(raw)).endswith(("_call", "_approval_request"))
+
+
+def _paused_at(raw: object) -> str | None:
+    """The id of the call at which a reply stops in the middle of the provider's own work, as with `pause_turn`."""
+    item = unwrapped(raw)
+    if type_of(item) in built_in_tools.HOSTED:
+        return str(field(item, "id"))
+    for last in parts_of(field(item, "content"))[-1:]:
+        if type_of(last).endswith(("_tool_use", "_tool_result")):
+            return str(field(last, "id", "tool_use_id"))
+    return None
 
 
 def resume_at(workspace: Workspace, raw: Sequence[Any], exchange: range) -> int:
@@ -85,7 +102,7 @@ def resume_at(workspace: Workspace, raw: Sequence[Any], exchange: range) -> int:
 def leave_bookmark(workspace: Workspace, raw: Sequence[Any], start: int) -> None:
     """Within a capture of `raw[start:]`: if that ends inside an exchange, note its last call or result."""
     now = workspace.now()
-    for position in reversed(range(max(start, _after_last_answer(raw, now)), len(raw))):
+    for position in reversed(range(max(start, after_last_answer(raw, now)), len(raw))):
         if id := _bookmark_id(workspace, raw[position]):
             opening = _opening(workspace, raw[:position])
             bookmark = Receipt(id=id, content=opening, at=now, created_at=now, tombstone="none")
@@ -100,6 +117,8 @@ def _bookmark_id(workspace: Workspace, raw: object) -> str | None:
     names += [f"result {message.answers}" for message in messages if message.role == "tool"]
     if not names and _is_models(raw) and role_of(raw) is None:
         names = [f"call {field(unwrapped(raw), 'call_id', 'id')}"]
+    elif not names and _is_models(raw) and (paused_at := _paused_at(raw)):
+        names = [f"paused {paused_at}"]
     return digest("bookmark", workspace.thread or "", *names).hex() if names else None
 
 

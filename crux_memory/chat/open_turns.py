@@ -82,6 +82,11 @@ class OpenTurns:
         if latest := self._latest.get(_thread(workspace)):
             latest.captured.update(ids, earlier.captured if earlier and was_open else ())
 
+    def disregard(self, workspace: Workspace, ids: Iterable[str]) -> None:
+        """These messages were removed with a rejected reply, which is no reason to stop the turn that replaces it."""
+        if latest := self._latest.get(_thread(workspace)):
+            latest.captured.difference_update(ids)
+
     def check_writing_tool(self, workspace: Workspace) -> None:
         """Refuse a model's write in a turn that was forgotten, or has lost a message: it may quote what is gone."""
         turn = self._latest.get(_thread(workspace))

@@ -33,21 +33,25 @@ def identify(messages: Sequence[Message], thread: str | None, turn_id: str | Non
     return identified
 
 
-def new_messages(workspace: Workspace, identified: Sequence[Identified]) -> list[Message]:
-    """Within a step: the messages that have no receipt. Each named one gets one, which outlasts its deletion."""
+def id_for(own_id: str) -> str:
+    return digest(own_id).hex()
+
+
+def new_messages(workspace: Workspace, identified: Sequence[Identified]) -> dict[str, Message]:
+    """Within a step: the messages that have no receipt, by `own_id`. A named one's receipt outlasts its deletion."""
     scope = workspace.scope
     receipts, tombstones = BOOKKEEPER.receipts(scope), BOOKKEEPER.tombstones(scope)
     given = {one.message.id for one in identified} - {""}
     taken = workspace.present(given) if given else set()
     taken |= {id for id in given if tombstones.get(derivation.tombstone_id(id))}
-    fresh = []
+    fresh = {}
     for message, own_id, is_named in identified:
-        receipt_id = digest(own_id).hex()
+        receipt_id = id_for(own_id)
         if is_named and receipts.get(receipt_id):
             continue
         id = message.id if message.id and message.id not in taken else own_id
         taken.add(id)
-        fresh.append(message.replace(id=id))
+        fresh[own_id] = message.replace(id=id)
         if is_named:
             tombstone = derivation.tombstone_id(id)
             receipts.add(

@@ -5,16 +5,17 @@ import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, Unpack, cast
 
 from crux_memory.blocks import BaseBlock, Block
 from crux_memory.blocks.facts.proposals import Proposals
 from crux_memory.blocks.workspace import Workspace
-from crux_memory.chat import injection
+from crux_memory.chat import injection, streams
+from crux_memory.chat.candidates import MarkOptions, Marks
 from crux_memory.chat.capturing import Capture
 from crux_memory.composer import erasing, prompting
 from crux_memory.composer.config import Config
-from crux_memory.errors import CruxError, ReadOnly, StoreError
+from crux_memory.errors import ReadOnly, StoreError
 from crux_memory.llm.reading import check_messages
 from crux_memory.llm.tools import Tools
 from crux_memory.model.entries import E
@@ -114,40 +115,43 @@ class Scope:
             return ""
         return prompting.for_message(self._workspace, self._config, transcript, position, budget).text
 
-    def capture(self, messages: Iterable[Any], *, turn_id: str | None = None) -> Sequence[Message]:
+    def capture(self, messages: Iterable[Any], **marks: Unpack[MarkOptions]) -> Sequence[Message]:
         """Hand messages to every block, in one transaction, and return the new ones.
 
-        A message's `id`, or a `turn_id` for them all, makes a retry harmless.
+        A message's `id`, or a `turn_id` for them all, makes a retry harmless. Each gets the `tags` and `metadata`.
         """
-        return self._capture(turn_id).of_messages(check_messages(messages))
+        return self._capture(Marks.checked(**marks)).of_messages(check_messages(messages))
 
-    def capture_reply(self, messages: Iterable[Any], reply: object, *, turn_id: str | None = None) -> Sequence[Message]:
+    def capture_reply(self, messages: Iterable[Any], reply: object, **marks: Unpack[MarkOptions]) -> Sequence[Message]:
         """Capture what a transcript has gained since the model's last answer, and then the reply."""
-        return self._capture(turn_id).of_reply(check_messages(messages), reply)
+        return self._capture(Marks.checked(**marks)).of_reply(check_messages(messages), reply)
 
-    def _capture(self, turn_id: str | None) -> Capture:
+    def _capture(self, marks: Marks) -> Capture:
         rendered = [prompt for owner, prompt in list(self._config.rendered) if owner == self.namespace]
-        return Capture(self._workspace, rendered, self._config.open_turns, optional_name(turn_id, "turn_id"))
+        return Capture(self._workspace, rendered, self._config.open_turns, marks)
 
     def chat(
-        self, llm: Callable[[list[Any]], R | Awaitable[R]], messages: Iterable[Any], *, turn_id: str | None = None
+        self, llm: Callable[[list[Any]], R | Awaitable[R]], messages: Iterable[Any], **marks: Unpack[MarkOptions]
     ) -> R:
-        """`prepare`, call `llm`, `capture_reply`, and return the reply. An error in the capture has `.reply`."""
+        """`prepare`, call `llm`, `capture_reply`, and return the reply. An error in the capture has `.reply`.
+
+        A stream is passed through, and captured when it ends.
+        """
         check_function(llm, "llm")
-        transcript = check_messages(messages)
+        transcript, checked = check_messages(messages), Marks.checked(**marks)
 
         def turn() -> R:
             reply: R = call_back(llm, self.prepare(transcript))
-            return self._captured(transcript, reply, turn_id)
+            return self._captured(transcript, reply, checked)
 
         return self._workspace.fenced(turn)
 
     async def achat(
-        self, llm: Callable[[list[Any]], Awaitable[R] | R], messages: Iterable[Any], *, turn_id: str | None = None
+        self, llm: Callable[[list[Any]], Awaitable[R] | R], messages: Iterable[Any], **marks: Unpack[MarkOptions]
     ) -> R:
         """As `chat`. No thread is held while an async `llm` works."""
         check_function(llm, "llm")
-        transcript = check_messages(messages)
+        transcript, checked = check_messages(messages), Marks.checked(**marks)
         fence = await in_thread(Fence.around, self.store, self.memory_id, self.namespace)
         outer_fences = open_fences.get()
         open_fences.set((*outer_fences, fence))
@@ -156,20 +160,15 @@ class Scope:
             is_async = inspect.iscoroutinefunction(llm)
             result = llm(prepared) if is_async else await in_thread(waiting, lambda: llm(prepared))
             reply: R = await result if isinstance(result, Awaitable) else result
-            return await in_thread(self._captured, transcript, reply, turn_id)
+            return await in_thread(self._captured, transcript, reply, checked)
         finally:
             open_fences.set(outer_fences)
             await fence.arelease()
 
-    def _captured(self, messages: list[Any], reply: R, turn_id: str | None) -> R:
-        try:
-            self.capture_reply(messages, reply, turn_id=turn_id)
-        except Exception as error:
-            failure = error if isinstance(error, CruxError) else CruxError(f"the capture failed: {error!r}")
-            failure.reply = reply
-            failure.add_note("The model did answer: its reply is this error's .reply")
-            raise failure from (error.__cause__ if failure is error else error)
-        return reply
+    def _captured(self, messages: list[Any], reply: R, marks: Marks) -> R:
+        return streams.captured(
+            self._workspace, reply, lambda whole: self._capture(marks).of_paid_reply(messages, whole)
+        )
 
     def tools(self) -> Tools:
         """Every block's tools, bound to this scope. A shared block offers none that write."""

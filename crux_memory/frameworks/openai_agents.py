@@ -6,9 +6,11 @@ from typing import Any
 
 from crux_memory.blocks import Shelf
 from crux_memory.blocks.bookkeeping import BOOKKEEPER, SESSIONS, SessionItem
+from crux_memory.chat.fingerprints import of_message
 from crux_memory.chat.injection import with_memory
 from crux_memory.composer.scope import Scope
 from crux_memory.errors import require
+from crux_memory.llm.reading import read_message
 from crux_memory.model.entries import Entry, new_entry
 from crux_memory.records import fence
 from crux_memory.support.async_bridge import in_thread
@@ -17,26 +19,31 @@ from crux_memory.support.validation import check_json
 require("agents", "openai-agents")
 from agents import FunctionTool, SessionSettings, TResponseInputItem  # noqa: E402
 from agents import Tool as AgentTool  # noqa: E402
+from agents.memory.session_settings import coerce_session_settings  # noqa: E402
 from agents.run import CallModelData, ModelInputData  # noqa: E402
 
 _ITEM_BYTES = 64 << 20  # an item may hold an image
+_IdsByWords = dict[str, list[str]]
 
 
 class CruxSession:
     """The scope's thread as a session. What is added to it is also captured by the memory's blocks."""
 
-    def __init__(self, scope: Scope, session_settings: SessionSettings | None = None) -> None:
-        self.scope, self.session_settings = scope, session_settings
+    def __init__(self, scope: Scope, session_settings: SessionSettings | dict[str, Any] | None = None) -> None:
+        self.scope = scope
+        self.session_settings = None if session_settings is None else coerce_session_settings(session_settings)
         self.session_id = f"{scope.namespace}/{scope.thread or ''}"
         self._shelf = SESSIONS.items(scope)
         # A run starts with `get_items`. If the namespace is forgotten after that, the run's items must not land.
         self._marker_at_start = 0
+        # The ids of the items that were just cleared. Adding some back, before any run starts, rewrites the history.
+        self._just_cleared: _IdsByWords = {}
 
     def _marker(self) -> int:
         return fence.marker_version(self.scope.store, self.scope.memory_id, self.scope.namespace)
 
     def _latest(self, limit: int | None) -> list[SessionItem]:
-        self._marker_at_start = self._marker()
+        self._marker_at_start, self._just_cleared = self._marker(), {}
         return self._shelf.newest(limit)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
@@ -48,7 +55,30 @@ class CruxSession:
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         await in_thread(self._add, items)
 
+    async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
+        """The SDK's compaction uses this if it is there. Unlike clearing, it leaves the thread's state and window."""
+
+        def replace() -> None:
+            with self.scope.transaction():
+                self._write(items, self.scope.atomically(self._take_all))
+
+        await in_thread(replace)
+        return True
+
+    def _take_all(self) -> _IdsByWords:
+        """Within a step: empty the session."""
+        ids: _IdsByWords = {}
+        for one in reversed(self._shelf.newest()):
+            ids.setdefault(_words(one), []).append(one.id)
+        self._shelf.clear()
+        return ids
+
     def _add(self, given: list[Any]) -> None:
+        self._write(given, self._just_cleared if len(given) > 1 else {})  # a lone message is somebody speaking
+        self._just_cleared = {}
+
+    def _write(self, given: list[Any], replaced: _IdsByWords) -> None:
+        """An item that says what a `replaced` one did takes over its id, and is not captured a second time."""
         scope = self.scope
         with scope.transaction():
             if self._marker_at_start not in (0, self._marker()):
@@ -61,11 +91,19 @@ class CruxSession:
                 new_entry(SessionItem, "item", scope.now(), scope.thread, {"item": SESSIONS.redacted(scope, item)})
                 for item in items
             ]
-            if begins_a_run := bool(items) and items[-1].get("role") == "user":
+            old_ids = {words: iter(ids) for words, ids in replaced.items()}
+            new = []
+            for position, (item, one) in enumerate(zip(items, kept, strict=True)):
+                words = _words(one) if replaced else ""
+                if words and words in old_ids and (old_id := next(old_ids[words], None)):
+                    kept[position] = one.replace(id=old_id)
+                elif item.keys() & {"role", "type"}:
+                    new.append(item | {"id": one.id})
+            # The provider compacts its own copy, which still has the messages that were deleted here.
+            is_compacted = replaced and any(item.get("type") == "compaction" for item in items)
+            if begins_a_run := bool(items) and items[-1].get("role") == "user" and not replaced:
                 scope._config.open_turns.begin(scope._workspace, items)  # the same words may have begun an earlier one
-            scope.capture(
-                [item | {"id": one.id} for item, one in zip(items, kept, strict=True) if item.keys() & {"role", "type"}]
-            )
+            scope.capture([] if is_compacted else new)
             for one in kept:
                 self._shelf.add(one)
         self._marker_at_start = self._marker_at_start or self._marker()
@@ -97,14 +135,22 @@ class CruxSession:
         await in_thread(self._clear)
 
     def _clear(self) -> None:
-        def step() -> None:
+        def step() -> _IdsByWords:
+            cleared = self._take_all()
             self.scope.clear_thread()
             now = self.scope.now()
             self._clearings.put(Entry(id=self._clearing_id, content=uuid.uuid4().hex, at=now, created_at=now))
+            return cleared
 
         self._marker_at_start = 0
         if self.scope.store.partitions(self.scope.memory_id, self.scope.namespace):
-            self.scope.atomically(step)
+            self._just_cleared = self.scope.atomically(step) or self._just_cleared
+
+
+def _words(kept: SessionItem) -> str:
+    """What an item says, which is the same after a compaction has given it another shape."""
+    is_readable = kept.item.keys() & {"role", "type"}
+    return " ".join(map(of_message, read_message(kept.item, kept.at))) if is_readable else ""
 
 
 def inject_memory(

@@ -14,7 +14,15 @@ import pydantic_ai as ai  # noqa: E402
 from pydantic_ai.capabilities import AbstractCapability  # noqa: E402
 from pydantic_ai.models import ModelRequestContext  # noqa: E402
 
-_OUTPUT_TOOL = "final_result"  # how structured output is asked for; its result is a formality
+#: How the results begin that Pydantic AI writes itself, for an output tool of any name or a call that it did not run.
+_FORMALITIES = (
+    "Final result processed.",
+    "Output tool processed, but ",
+    "Output tool not used - ",
+    "Output not used as the final result - ",
+    "Tool not executed - ",
+    "Tool call deferred - ",
+)
 
 
 @dataclasses.dataclass
@@ -72,10 +80,12 @@ def _adapted(tools: Tools, tool: Tool) -> ai.Tool[Any]:
 
 def _is_users(part: object, message: ai.ModelMessage) -> bool:
     """What a tool hands the model, beside its result, comes as a user's prompt too."""
-    from_tools = any(
-        isinstance(other, ai.ToolReturnPart) and other.tool_name != _OUTPUT_TOOL for other in message.parts
-    )
+    from_tools = any(isinstance(other, ai.ToolReturnPart) and not _is_formality(other) for other in message.parts)
     return isinstance(part, ai.UserPromptPart) and not from_tools
+
+
+def _is_formality(result: ai.ToolReturnPart) -> bool:
+    return isinstance(result.content, str) and result.content.startswith(_FORMALITIES)
 
 
 def _as_dicts(messages: Iterable[ai.ModelMessage]) -> list[dict[str, Any]]:
@@ -94,7 +104,7 @@ def _converted(part: object, message: ai.ModelMessage) -> Iterator[dict[str, Any
         yield {"role": "assistant", "content": part.content}
     elif isinstance(part, ai.ToolCallPart):
         yield {"type": "function_call", "call_id": part.tool_call_id, "name": part.tool_name, "arguments": part.args}
-    elif isinstance(part, ai.ToolReturnPart) and part.tool_name != _OUTPUT_TOOL:
+    elif isinstance(part, ai.ToolReturnPart) and not _is_formality(part):
         yield {"role": "tool", "tool_call_id": part.tool_call_id, "content": part.model_response_str()}
     elif isinstance(part, ai.RetryPromptPart) and part.tool_name:
         yield {"role": "tool", "tool_call_id": part.tool_call_id, "content": part.model_response(), "is_error": True}

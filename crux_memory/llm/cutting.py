@@ -18,7 +18,7 @@ READ_CHARACTERS = 2 * limits.CONTENT_BYTES
 UNLIMITED = sys.maxsize
 
 #: Ends what was cut, in case redaction later shortens it so much that nothing else marks it.
-_MARK = "… [cut]"
+CUT_MARK = "… [cut]"
 _JSON_LEVELS = 200
 _TOOL_DATA = "a tool's input or output"
 
@@ -27,7 +27,7 @@ def cut(text: str, size: int) -> str:
     """`text` itself if it fits, or else `size` characters that end with a mark."""
     if len(text) <= size:
         return text
-    return text[: max(size - len(_MARK), 0)] + _MARK
+    return text[: max(size - len(CUT_MARK), 0)] + CUT_MARK
 
 
 class CutText:

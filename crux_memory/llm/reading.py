@@ -11,11 +11,12 @@ from datetime import datetime
 from typing import Any
 
 from crux_memory.errors import InvalidInput
-from crux_memory.llm import shapes, unread
+from crux_memory.llm import built_in_tools, shapes, unread
 from crux_memory.llm.cutting import READ_CHARACTERS, UNLIMITED, CutText, json_text
+from crux_memory.llm.reasoning import without_reasoning
 from crux_memory.llm.replies import reply_messages
 from crux_memory.llm.shapes import FromFile, check_messages, field, is_result, parts_of, role_of, short_name, type_of
-from crux_memory.model.messages import Message, ToolCall
+from crux_memory.model.messages import CallForm, Message, ToolCall
 
 __all__ = [
     "READ_CHARACTERS",
@@ -50,6 +51,8 @@ def read_message(raw: object, now: datetime) -> Iterator[Message]:
 def read_call(raw: object, size: int = UNLIMITED) -> ToolCall:
     """A tool call, with its arguments cut to `size` characters."""
     name = short_name(field(field(raw, "function", "custom") or raw, "name"))
+    if type_of(raw) in built_in_tools.ARGUMENTS:
+        name = built_in_tools.name_of(type_of(raw))
     if name is None:
         raise InvalidInput("a tool call needs a name")
     arguments = _arguments(raw)
@@ -63,6 +66,8 @@ def text_of(parts: Iterable[Any], size: int = READ_CHARACTERS) -> str:
 
 
 def _arguments(call: object) -> object:
+    if holder := built_in_tools.ARGUMENTS.get(type_of(call)):
+        return built_in_tools.as_data(field(call, holder))
     return field(field(call, "function", "custom") or call, "arguments", "input", "args")
 
 
@@ -78,8 +83,10 @@ class _Reader:
 
     def messages(self, raw: object, blank: Message) -> Iterator[Message]:
         kind = type_of(raw)
-        if kind in self._call_types:
-            yield blank.saying("", self._calls([raw]))
+        if kind in self._call_types or kind in built_in_tools.ANSWERED:
+            yield self._calling(blank, "", [raw])
+        elif kind in built_in_tools.HOSTED:  # no result is owed, so it is kept as words
+            yield blank.saying(str(read_call(raw, self._size)), ())
         elif kind == "mcp_call":  # the provider ran it, so the call and its output are one item
             text = CutText(self._size)
             text.write_line(str(read_call(raw, self._size)))
@@ -96,6 +103,7 @@ class _Reader:
         parts = parts_of(_content(raw) or _content(extras))
         text, results = CutText(self._size), 0
         call_parts: list[Any] = []
+        previous: object = None
         for part in parts:
             kind = type_of(part)
             if kind in shapes.RESULTS:
@@ -103,18 +111,22 @@ class _Reader:
                 results += 1
             elif kind in self._call_types:
                 call_parts.append(part)
+            elif blank.role == "assistant" and _continues_a_sentence(previous, part):
+                text.write(field(part, "text"))
             elif text.room:
                 self._write_part(part, text)
+            previous = part
 
-        calls = self._calls(self._raw_calls(raw, extras, call_parts))
         words = str(text)
+        is_live_reply = self._strict and blank.role == "assistant"
+        spoken = without_reasoning(words) if is_live_reply else words
+        message = self._calling(blank, spoken, self._raw_calls(raw, extras, call_parts))
         if self._strict and not words:
             is_empty_response = type_of(raw) == "message" and field(raw, "content") is not None
-            unread.check_message(raw, gave_something=bool(parts or calls) or is_empty_response)
+            unread.check_message(raw, gave_something=bool(parts or message.calls) or is_empty_response)
         speaker = field(raw, "author" if type_of(raw) == "agent_message" else "name")
-        message = blank.replace(name=short_name(speaker)).saying(words, calls)
         if message.content:
-            yield message
+            yield message.replace(name=short_name(speaker), phase=short_name(field(raw, "phase")))
 
     def _raw_calls(self, raw: object, extras: object, call_parts: list[Any]) -> Iterator[Any]:
         """A message's calls, from its content and from its fields. LangChain has each call in both places."""
@@ -129,8 +141,8 @@ class _Reader:
             call_parts = [part for part in call_parts if _call_id(part) not in ids]
         return itertools.chain(call_parts, listed, invalid)
 
-    def _calls(self, raw_calls: Iterable[Any]) -> list[ToolCall]:
-        """Calls that share one allowance of characters.
+    def _calling(self, blank: Message, text: str, raw_calls: Iterable[Any]) -> Message:
+        """A message with this text, and with calls that share one allowance of characters.
 
         Half of it is set aside in equal shares for the first calls, so that a huge one does not push out the next.
         """
@@ -139,6 +151,7 @@ class _Reader:
         share = self._size // 2 // max(len(sure), 1)
         room = self._size
         calls: list[ToolCall] = []
+        forms: dict[str, CallForm] = {}
         for raw in itertools.chain(sure, raw_calls):
             if len(calls) < len(sure):
                 set_aside = share * (len(sure) - len(calls) - 1)
@@ -151,11 +164,16 @@ class _Reader:
             if self._strict and _arguments(raw) is None:
                 unread.check_call(raw)
             calls.append(call)
+            if form := _form_of(raw):
+                forms[call.id] = form
             room -= len(call.name) + len(call.arguments) + len("()\n")
-        return calls
+        return blank.replace(call_forms=forms).saying(text, calls)
 
     def _result(self, raw: object, blank: Message) -> Message:
         output = field(raw, "content", "output")
+        answers = field(raw, "tool_call_id", "tool_use_id", "call_id", "name")
+        if type_of(raw) in built_in_tools.RESULTS:
+            output, answers = built_in_tools.as_data(output), answers or field(raw, "id")
         if isinstance(output, list | tuple) and self._has_parts(output):
             text = self.text(output)
         else:
@@ -164,7 +182,7 @@ class _Reader:
             unread.check_message(raw, gave_something=output is not None)
         result = blank.replace(
             role="tool",
-            answers=short_name(field(raw, "tool_call_id", "tool_use_id", "call_id", "name")),
+            answers=short_name(answers),
             failed=field(raw, "is_error") is True or field(raw, "status") in ("failed", "error"),
         )
         return result.saying(text if text.strip() else "(no text)", ())
@@ -207,7 +225,7 @@ class _Reader:
         kind, source = type_of(part), field(part, "source")
         if kind == "document" and type_of(source) == "content":
             self._write_parts(parts_of(field(source, "content")), text)
-        elif kind in ("server_tool_call", "server_tool_call_chunk"):
+        elif kind in ("server_tool_call", "server_tool_call_chunk", *built_in_tools.ARGUMENTS):
             text.write_line(str(read_call(part, text.room)))
         elif kind == "non_standard":  # LangChain's wrapper around a provider's own part
             self._write_part(field(part, "value"), text)
@@ -217,6 +235,21 @@ class _Reader:
             pass  # a piece of a call's arguments, which LangChain has also put together in `tool_calls`
         elif not shapes.is_left_out(part):
             unread.check_part(part)
+
+
+def _continues_a_sentence(previous: object, part: object) -> bool:
+    """Anthropic starts a new block of text wherever a citation begins or ends."""
+    are_texts = type_of(previous) == type_of(part) == "text" and isinstance(field(part, "text"), str)
+    return are_texts and (shapes.is_cited(previous) or shapes.is_cited(part))
+
+
+def _form_of(call: object) -> CallForm | None:
+    """None for a plain function's call."""
+    kind: Any = "custom_tool_call" if field(call, "custom") else type_of(call)
+    namespace = short_name(field(call, "namespace"))
+    if kind == "custom_tool_call" or kind in built_in_tools.ANSWERED:
+        return CallForm(kind, namespace)
+    return CallForm("function_call", namespace) if namespace else None
 
 
 def _content(message: object) -> object:

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterable, Iterator, Sequence
 from typing import Any
 
 from crux_memory.errors import InvalidInput
@@ -16,12 +16,17 @@ _PARTS = (
 )  # fmt: skip
 
 
+def is_stream(reply: object) -> bool:
+    """Whether a reply is a stream of chunks, or a context manager that gives one."""
+    return isinstance(reply, Iterator | AsyncIterable) or hasattr(reply, "__enter__") or hasattr(reply, "__aenter__")
+
+
 def reply_messages(reply: object) -> list[Any]:
     """The messages in a reply.
 
     That may be text, a message, an SDK's response, or a list of messages, of parts, or of LangChain's chunks.
     """
-    if isinstance(reply, Iterator | AsyncIterator) or hasattr(reply, "__enter__") or hasattr(reply, "__aenter__"):
+    if is_stream(reply):
         raise InvalidInput(f"the reply is a stream; {HOW_TO_STREAM}")
     if isinstance(reply, str):
         return [{"role": "assistant", "content": reply}]

@@ -6,13 +6,13 @@ from typing import Any
 
 from crux_memory import limits
 from crux_memory.errors import InvalidInput
+from crux_memory.llm import built_in_tools
 
 WHAT_WE_TAKE = (
     "a message is {'role': 'user', 'content': '...'}, ('user', '...'), or one of OpenAI's, Anthropic's or LangChain's"
 )
 HOW_TO_STREAM = (
-    "call scope.prepare(messages), stream the answer yourself,"
-    " and give the finished reply to scope.capture_reply(messages, reply)"
+    "return the stream itself to scope.chat, or give the finished reply to scope.capture_reply(messages, reply)"
 )
 
 CALLS = ("tool_use", "function_call", "custom_tool_call")
@@ -32,6 +32,8 @@ _ROLE_OF_TYPE = {**_ROLES, **dict.fromkeys([*CALLS, "mcp_call"], "assistant"), *
 _ROLE_OF_LIVE_TYPE = {
     **dict.fromkeys(["AIMessageChunk", "agent_message", *LANGCHAIN_CALLS], "assistant"),
     **dict.fromkeys(["ToolMessageChunk", "FunctionMessageChunk"], "tool"),
+    **dict.fromkeys(built_in_tools.ARGUMENTS, "assistant"),
+    **dict.fromkeys(built_in_tools.RESULTS, "tool"),
     "HumanMessageChunk": "user",
     "SystemMessageChunk": "system",
 }
@@ -118,6 +120,8 @@ def role_of(raw: object) -> str | None:
     role, kind = field(raw, "role"), field(raw, "type")
     if role is None and isinstance(kind, str) and kind != "message":
         return _role_of_item(raw)
+    if role is None and is_reference(raw):
+        return None
     name = short_name(role) if isinstance(role, str) else None
     if name is None:
         refuse_stream_event(raw)
@@ -144,6 +148,20 @@ def is_left_out(item: object) -> bool:
     if _PROVIDERS_TOOL.fullmatch(kind):
         return field(item, "content", "text") is None  # a provider's have neither, unlike an app's "phone_call"
     return is_media(item) or bool(_REASONING.fullmatch(kind) or _BOOKKEEPING.fullmatch(kind))
+
+
+def is_reference(item: object) -> bool:
+    """Whether it stands for an item that the Responses API has stored. Its type may be left out."""
+    if type_of(item):
+        return type_of(item) == "item_reference"
+    return isinstance(item, Mapping) and "id" in item and item.keys() <= {"id", "type"}
+
+
+def is_cited(part: object) -> bool:
+    """Whether a piece of text has citations: Anthropic's, or those of LangChain's standard blocks."""
+    annotations = field(part, "annotations")
+    has_standard = isinstance(annotations, list) and any(type_of(one) == "citation" for one in annotations)
+    return has_standard or bool(field(part, "citations"))
 
 
 def is_media(part: object) -> bool:

@@ -1,7 +1,7 @@
 """A message, whatever its provider."""
 
 from collections.abc import Iterable
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import msgspec
 
@@ -19,6 +19,14 @@ class ToolCall(msgspec.Struct, frozen=True):
         return f"{self.name}({self.arguments})"
 
 
+class CallForm(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a provider needs back with a call that is not a plain function's."""
+
+    #: The type of its item in the Responses API.
+    type: Literal["function_call", "custom_tool_call", "shell_call", "local_shell_call", "apply_patch_call"]
+    namespace: str | None = None
+
+
 class Message(Entry, frozen=True, kw_only=True):
     """One message, whatever its provider. `content` is its text, then a line for each call that it makes.
 
@@ -28,8 +36,12 @@ class Message(Entry, frozen=True, kw_only=True):
     calls: tuple[ToolCall, ...] = ()
     answers: str | None = None  # the id of the call whose result this is
     failed: bool = False
+    #: By the id of a call, for those that need one.
+    call_forms: dict[str, CallForm] = {}
+    #: The Responses API's label for an assistant's message, such as "commentary".
+    phase: str | None = None
 
-    verbatim: ClassVar[tuple[str, ...]] = ("answers",)
+    verbatim: ClassVar[tuple[str, ...]] = ("answers", "call_forms", "phase")
 
     @property
     def text(self) -> str:
@@ -40,6 +52,9 @@ class Message(Entry, frozen=True, kw_only=True):
         lines = [text] if text.strip() else []
         content = "\n".join([*lines, *map(str, calls)])
         return self.replace(content=whole_characters(content), calls=calls)
+
+    def form_of(self, call: ToolCall) -> CallForm:
+        return self.call_forms.get(call.id) or CallForm("function_call")
 
     def checked(self) -> Self:
         try:

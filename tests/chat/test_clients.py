@@ -1,5 +1,4 @@
 import asyncio
-import functools
 import runpy
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import openai
 import pytest
 from fastapi.testclient import TestClient
 
-from crux_memory import InvalidInput, episodes, facts, recent_messages, working_state
+from crux_memory import episodes, facts, recent_messages, working_state
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 log, known, recent, state = episodes(), facts("用户 facts"), recent_messages(limit=20), working_state()
@@ -85,15 +84,6 @@ def test_the_server_refuses_a_result_with_no_call(server):
     client = openai.OpenAI(base_url=server.url, api_key="unused")
     with pytest.raises(openai.BadRequestError):
         client.chat.completions.create(model="m", messages=[{"role": "tool", "tool_call_id": "x", "content": "y"}])
-
-
-def test_chat_tells_a_streaming_app_what_to_do(compose, server):
-    create = functools.partial(openai.OpenAI(base_url=server.url, api_key="unused").chat.completions.create, model="m")
-    with pytest.raises(InvalidInput, match=r"prepare.*capture_reply") as error:
-        compose(log).scope(user="ann").chat(
-            lambda m: create(messages=m, stream=True), [{"role": "user", "content": "Hi"}]
-        )
-    assert "".join(chunk.choices[0].delta.content for chunk in error.value.reply) == "Noted"
 
 
 @pytest.fixture

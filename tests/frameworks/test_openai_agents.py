@@ -1,12 +1,16 @@
 import asyncio
+import json
 import re
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from agents import Agent, RunConfig, Runner, Session, SQLiteSession
+from agents import Agent, OpenAIResponsesCompactionSession, RunConfig, Runner, Session, SQLiteSession
 from agents.testing import ScriptedModel, assistant_message, function_call
 from hypothesis import given
 from hypothesis import strategies as st
+from openai import AsyncOpenAI
 
-from crux_memory import Policy, episodes, facts, memory
+from crux_memory import Policy, episodes, facts, memory, recent_messages
 from crux_memory.frameworks.openai_agents import CruxSession, function_tools, inject_memory
 from crux_memory.stores import InMemoryStore
 
@@ -68,3 +72,68 @@ def test_redaction_keeps_items_valid_and_clear_thread_empties_the_session(compos
     assert asyncio.run(session.get_items()) == [call | {"arguments": '{"card":"[n]"}'}]
     ann.clear_thread()
     assert asyncio.run(session.get_items()) == []
+
+
+def test_settings_may_be_a_dict(compose):
+    session = CruxSession(compose(log).scope(user="ann", thread="t"), session_settings={"limit": 2})
+    model = ScriptedModel([[assistant_message("Noted")], [assistant_message("Soup")]])
+    for text in ("I keep bees", "Dinner?"):
+        Runner.run_sync(
+            Agent(name="a", model=model), text, session=session, run_config=RunConfig(tracing_disabled=True)
+        )
+    assert len(asyncio.run(session.get_items())) == 2
+
+
+class Compacting(BaseHTTPRequestHandler):
+    """Answers as `/responses/compact` does: with the user's messages, and then one item for all the rest."""
+
+    def do_POST(self):
+        given = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+        said = [item["content"] for item in given if item.get("role") == "user"]
+        parts = [[{"type": "input_text", "text": one}] if isinstance(one, str) else one for one in said]
+        output = [{"type": "message", "id": "m", "role": "user", "content": content} for content in parts]
+        output.append({"type": "compaction", "id": "c", "encrypted_content": "AAAA"})
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"id": "r", "output": output}).encode())
+
+
+def test_compactions_leave_one_copy_and_the_threads_state(compose):
+    recent = recent_messages()
+    ann = compose(log, recent).scope(user="ann", thread="t")
+
+    async def main(port):
+        client = AsyncOpenAI(base_url=f"http://127.0.0.1:{port}", api_key="unused")
+        session = OpenAIResponsesCompactionSession("s", CruxSession(ann), client=client, compaction_mode="input")
+        for text in ("I keep bees", "yes", "yes"):
+            await session.add_items([{"role": "user", "content": text}, {"role": "assistant", "content": "Noted"}])
+            await session.run_compaction({"force": True})
+        return await session.get_items()
+
+    with HTTPServer(("127.0.0.1", 0), Compacting) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            assert [item["type"] for item in asyncio.run(main(server.server_port))] == ["message"] * 3 + ["compaction"]
+        finally:
+            server.shutdown()
+    for block in (log, recent):
+        assert [entry.content for entry in block.list(ann)][::-1] == ["I keep bees", "Noted", *["yes", "Noted"] * 2]
+    ann.delete(log.list(ann)[-1].id)
+    assert "bees" not in str(asyncio.run(CruxSession(ann).get_items()))
+
+
+def test_a_rewritten_history_is_not_captured_again_but_a_new_run_is(compose):
+    ann = compose(log).scope(user="ann", thread="t")
+    session, turn = CruxSession(ann), [{"role": "user", "content": "yes"}, {"role": "assistant", "content": "Noted"}]
+
+    async def main():
+        for _ in range(3):
+            await session.add_items(turn)
+            await session.clear_session()
+        assert log.count(ann) == 2
+        await session.get_items()
+        await session.add_items(turn)
+        assert log.count(ann) == 4
+
+    asyncio.run(main())

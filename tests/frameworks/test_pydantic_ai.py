@@ -1,5 +1,8 @@
-from pydantic_ai import Agent, BinaryContent, ModelResponse, TextPart, ToolCallPart, ToolReturn
+import pytest
+from pydantic_ai import Agent, BinaryContent, ModelResponse, TextPart, ToolCallPart, ToolOutput, ToolReturn
+from pydantic_ai._tool_status import TOOL_STATUS_TEXTS
 from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.test import TestModel
 
 from crux_memory import episodes, facts
 from crux_memory.frameworks.pydantic_ai import CruxMemory
@@ -37,3 +40,26 @@ def test_one_agent_injects_offers_tools_and_captures_for_each_user(compose):
         "Noted",
     ]
     assert [proposal.content for proposal in ann.proposals.list()] == ["Keeps bees"]
+
+
+@pytest.mark.parametrize("output_type", [int, [int, bool], ToolOutput(int, name="give_number")])
+def test_the_result_of_an_output_tool_is_not_an_episode(compose, output_type):
+    ann = compose(log).scope(user="ann")
+    agent = Agent(TestModel(call_tools=[]), output_type=output_type, capabilities=[CruxMemory(ann)])
+    first = agent.run_sync("How many?")
+    agent.run_sync("And now?", message_history=first.all_messages())
+    assert [entry.role for entry in log.list(ann)][::-1] == ["user", "assistant"] * 2
+
+
+def test_no_status_that_the_framework_writes_is_an_episode(compose):
+    ann = compose(log).scope(user="ann")
+
+    def model(messages, info):
+        calls = [ToolCallPart("status", {"text": text}) for text in [*TOOL_STATUS_TEXTS, "Sleet"]]
+        return ModelResponse(calls if len(messages) == 1 else [TextPart("Noted")])
+
+    def status(text: str) -> str:
+        return text
+
+    Agent(FunctionModel(model), tools=[status], capabilities=[CruxMemory(ann)]).run_sync("Hi")
+    assert [entry.content for entry in log.list(ann) if entry.role == "tool"] == ["Sleet"]
