@@ -67,7 +67,14 @@ class CruxMemory(AbstractCapability[Any]):
         return dataclasses.replace(request_context, messages=messages)
 
     async def after_run(self, ctx: ai.RunContext[Any], *, result: ai.AgentRunResult[Any]) -> ai.AgentRunResult[Any]:
-        await self._scope(ctx).acapture(_as_dicts(result.new_messages()), turn_id=ctx.run_id)
+        """A run that opens a conversation, or follows an answer, is captured as a reply, which a rerun can replace."""
+        scope, everything, new = self._scope(ctx), _as_dicts(result.all_messages()), _as_dicts(result.new_messages())
+        asked = len(everything) - len(new)
+        follows_an_answer = not asked or everything[asked - 1].get("role") == "assistant"
+        if follows_an_answer and new and new[0].get("role") == "user":
+            await scope.acapture_reply(everything[: asked + 1], new[1:], turn_id=ctx.run_id)
+        else:
+            await scope.acapture(new, turn_id=ctx.run_id)
         return result
 
 

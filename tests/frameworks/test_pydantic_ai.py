@@ -63,3 +63,14 @@ def test_no_status_that_the_framework_writes_is_an_episode(compose):
 
     Agent(FunctionModel(model), tools=[status], capabilities=[CruxMemory(ann)]).run_sync("Hi")
     assert [entry.content for entry in log.list(ann) if entry.role == "tool"] == ["Sleet"]
+
+
+def test_a_rerun_on_the_same_history_replaces_its_answer(compose):
+    ann, answers = compose(log).scope(user="ann"), iter(["Hey", "Hello", "Sydney", "Canberra"])
+    model = FunctionModel(lambda messages, info: ModelResponse([TextPart(next(answers))]))
+    agent = Agent(model, capabilities=[CruxMemory(ann)])
+    for _ in range(2):
+        history = agent.run_sync("Hi").all_messages()
+    for _ in range(2):
+        agent.run_sync("The capital?", message_history=history)
+    assert [entry.content for entry in log.list(ann)][::-1] == ["Hi", "Hey", "Hi", "Hello", "The capital?", "Canberra"]
