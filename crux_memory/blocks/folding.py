@@ -1,6 +1,6 @@
 """The hooks by which a block keeps a conversation within a model's window."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 from crux_memory.model.folds import Folded
@@ -21,3 +21,8 @@ class Folding(Protocol):
         self, scope: Any, marks: Sequence[str], earlier: Folded | None, messages: Sequence[Message], tokens: int
     ) -> Folded:
         """Fold up to the last of `marks`, in about `tokens`. `messages` follow `earlier`, and are screened."""
+
+
+def among(blocks: Iterable[object]) -> list[Folding]:
+    # Checking a protocol is slow, and this is asked on every turn.
+    return [block for block in blocks if hasattr(block, "fold") and isinstance(block, Folding)]

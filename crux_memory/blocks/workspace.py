@@ -94,6 +94,11 @@ class Workspace:
     def scope(self) -> Any:
         return self.environment.scope_of(self)
 
+    @property
+    def home(self) -> Partition:
+        """Names the namespace, for calls that take a partition in it."""
+        return Partition(self.memory_id, self.namespace, "", "")
+
     def now(self) -> datetime:
         return to_utc(self.environment.clock(), "the clock's result")
 

@@ -16,7 +16,6 @@ from crux_memory.chat.injection import last_user_message, without_memory
 from crux_memory.errors import Erased
 from crux_memory.llm.reading import field, read_message, role_of
 from crux_memory.records import derivation, fence
-from crux_memory.stores import Partition
 from crux_memory.support.times import system_clock
 
 _KEPT = 4096
@@ -82,6 +81,11 @@ class OpenTurns:
         if latest := self._latest.get(_thread(workspace)):
             latest.captured.update(ids, earlier.captured if earlier and was_open else ())
 
+    def disregard(self, workspace: Workspace, ids: Iterable[str]) -> None:
+        """These messages were removed with a rejected reply, which is no reason to stop the turn that replaces it."""
+        if latest := self._latest.get(_thread(workspace)):
+            latest.captured.difference_update(ids)
+
     def check_writing_tool(self, workspace: Workspace) -> None:
         """Refuse a model's write in a turn that was forgotten, or has lost a message: it may quote what is gone."""
         turn = self._latest.get(_thread(workspace))
@@ -89,7 +93,7 @@ class OpenTurns:
             return
         if turn.was_forgotten(workspace):
             raise fence.forgotten()
-        home = Partition(workspace.memory_id, workspace.namespace, "", "")
+        home = workspace.home
         if any(derivation.was_deleted(workspace.transaction(), home, id) for id in list(turn.captured)):
             raise Erased("a message of this turn has been deleted, so nothing more is kept from it")
 

@@ -31,7 +31,7 @@ def no_entry(id: str) -> NotFound:
 
 
 def delete(workspace: Workspace, id: str) -> None:
-    scope, home = workspace.scope, Partition(workspace.memory_id, workspace.namespace, "", "")
+    scope, home = workspace.scope, workspace.home
 
     def step() -> None:
         transaction = workspace.transaction()

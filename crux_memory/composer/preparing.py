@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from crux_memory.blocks.folding import Folding
+from crux_memory.blocks import folding
 from crux_memory.blocks.workspace import Workspace
 from crux_memory.chat import injection, stale_reasoning, trimming
 from crux_memory.chat.additions import Additions
@@ -62,7 +62,7 @@ class _Preparation:
         self._has_own_format = config.format not in formats.BUILT_IN.values()
         self._memories = Memories(workspace, self._fitting.text, self._on_offer)
         self._parts_from = functools.cache(self._gather)
-        block = next((block for block in config.blocks if hasattr(block, "fold") and isinstance(block, Folding)), None)
+        block = next(iter(folding.among(config.blocks)), None)
         self._window = (
             Window(workspace, block, transcript, self._fitting.format, self._fitting.meter) if block else None
         )

@@ -10,6 +10,8 @@ from crux_memory.blocks import BaseBlock
 from crux_memory.blocks.settings import default_for
 from crux_memory.blocks.workspace import Workspace
 from crux_memory.chat import injection
+from crux_memory.chat.attempts import Ledger
+from crux_memory.chat.fingerprints import Question
 from crux_memory.chat.transcripts import Transcript
 from crux_memory.composer.config import Config
 from crux_memory.errors import StoreError
@@ -64,11 +66,21 @@ def query_of(workspace: Workspace, transcript: Transcript) -> str:
 
 
 def known_in(workspace: Workspace, transcript: Transcript, first: int, given: str) -> Known:
-    """A test for the entries that the messages from `first` on already hold, or that are among the lines of `given`."""
+    """A test for the entries that the messages from `first` on already hold, or that are among the lines of `given`.
+
+    An answer that is being regenerated counts too, with what was drawn from it, since it is about to be deleted.
+    """
     latest = _read(workspace, transcript.messages[max(first, len(transcript.messages) - _READ_IN_FULL) :])
     held = {text for texts in transcript.texts[first:] for text in texts}
     held.update(workspace.environment.policy.redacted(message.content) for message in latest)
-    return lambda entry: entry.content in held or (bool(given) and f" {contained(entry.content)}\n" in given)
+    rejected = Ledger(Question(workspace, transcript.messages, transcript.exchanges[-1].start), None).answer_at_stake()
+
+    def is_known(entry: Entry) -> bool:
+        if entry.content in held or (rejected and not rejected.isdisjoint((entry.id, *entry.sources))):
+            return True
+        return bool(given) and f" {contained(entry.content)}\n" in given
+
+    return is_known
 
 
 def _read(workspace: Workspace, messages: Iterable[object]) -> list[Message]:

@@ -342,3 +342,16 @@ def test_any_run_is_valid_and_the_same_for_an_app_that_keeps_what_was_prepared(s
         return app.model.requests
 
     assert json.dumps(run(False)) == json.dumps(run(True))
+
+
+def test_a_reply_that_is_made_again_is_not_shown_the_rejected_one(ann):
+    seeded(ann)
+    app = App(ann, StrictModel(lambda request: f"Feed the fig guano, {len(app.model.requests)}"))
+    app.say("Hello")
+    app.say("What does my fig need?")
+    del app.messages[-2:]
+    app.say("What does my fig need?")
+    app.say("Go on")
+    assert (
+        "guano, 2" not in app.model.text(2) and app.model.rewrites == [] and app.model.text().count("Let me see") == 2
+    )

@@ -248,3 +248,12 @@ def test_a_list_of_rules_is_kept_item_by_item():
     text = "My rules are these:\n- metric units\n- no oven\n\n" + "The market was busy this morning. " * 8
     kept = [words for words, weight in statements_in(text, is_opening=False) if weight == INSTRUCTION]
     assert kept == ["My rules are these:", "- metric units", "- no oven"]
+
+
+def test_a_turn_that_was_declined_for_its_tags_stays_out():
+    app = app_with(policy=Policy(should_remember=lambda entry: "private" not in entry.tags))
+    app.messages.append({"role": "user", "content": "My safe opens with zinnia."})
+    app.messages.append(app.scope.chat(app.model, app.messages, tags=["private"]))
+    app.say(RULE)
+    chat_on(app, 12)
+    assert RULE in summary_of(app) and "zinnia" not in app.model.text()

@@ -108,8 +108,8 @@ class ThreadSummary(Block[Note]):
     def _fold(
         self, scope: BlockScope, marks: Sequence[str], earlier: Folded | None, messages: Sequence[Message], tokens: int
     ) -> Folded:
-        mark, said = marks[-1], list(self._citing(scope, messages))
         before = [note for note in (earlier.entries if earlier else ()) if isinstance(note, Note)]
+        mark, said = marks[-1], list(self._citing(scope, messages, any(note.sources for note in before)))
         account = next((note for note in before if note.kind == "account"), None)
         account, covered, failure = self._account(scope, mark, account, said, int(_ACCOUNT_SHARE * tokens))
 
@@ -148,18 +148,23 @@ class ThreadSummary(Block[Note]):
         scope.if_writable(step)
         return attrs.evolve(_folded(mark, notes), failure=failure)
 
-    def _citing(self, scope: BlockScope, messages: Sequence[Message]) -> Iterator[Message]:
-        """The messages that have not been deleted, each with the time and, as `sources`, the ids of its capture."""
+    def _citing(self, scope: BlockScope, messages: Sequence[Message], is_captured: bool) -> Iterator[Message]:
+        """The messages that have not been deleted, each with the time and, as `sources`, the ids of its capture.
+
+        Once a conversation `is_captured`, a user's message of which there is no trace must have been left out.
+        """
         seen = [self.seen(scope).get(_words_id(scope, message)) for message in messages]
         stored = {} if all(seen) else _stored_before(scope, messages)
         for message, known in zip(messages, seen, strict=True):
-            if known and not any(map(scope.was_deleted, known.messages)):
-                yield message.replace(at=known.at, sources=known.messages)
-            elif not known:
-                copies = stored.get((message.role, message.content), [])[-_MOST_IDS:]
-                yield (
-                    message.replace(at=copies[-1].at, sources=tuple(copy.id for copy in copies)) if copies else message
-                )
+            copies = stored.get((message.role, message.content), [])[-_MOST_IDS:]
+            is_captured = is_captured or bool(known or copies)
+            if known:
+                if not any(map(scope.was_deleted, known.messages)):
+                    yield message.replace(at=known.at, sources=known.messages)
+            elif copies:
+                yield message.replace(at=copies[-1].at, sources=tuple(copy.id for copy in copies))
+            elif message.role != "user" or not is_captured:
+                yield message
 
     def _account(
         self, scope: BlockScope, mark: str, earlier: Note | None, said: Sequence[Message], tokens: int
