@@ -30,7 +30,7 @@ from crux_memory.llm.extraction import llm_extractor
 from crux_memory.llm.tools import Tool
 from crux_memory.model.entries import Entry, EntryFields, Hit
 from crux_memory.model.events import Event
-from crux_memory.model.folds import Folded
+from crux_memory.model.folds import Folded, ToFold
 from crux_memory.model.messages import Message
 from crux_memory.model.offers import Offered
 from crux_memory.model.policy import Policy
@@ -79,6 +79,7 @@ __all__ = [
     "StoreError",
     "Task",
     "Thread",
+    "ToFold",
     "Tool",
     "Turn",
     "episodes",

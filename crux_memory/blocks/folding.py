@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
-from crux_memory.model.folds import Folded
-from crux_memory.model.messages import Message
+from crux_memory.model.folds import Folded, ToFold
 
 
 @runtime_checkable
@@ -17,10 +16,8 @@ class Folding(Protocol):
     def folded(self, scope: Any, marks: Sequence[str]) -> Folded | None:
         """The furthest fold at any of a conversation's `marks`. The first of them is where its transcript starts."""
 
-    def fold(
-        self, scope: Any, marks: Sequence[str], earlier: Folded | None, messages: Sequence[Message], tokens: int
-    ) -> Folded:
-        """Fold up to the last of `marks`, in about `tokens`. `messages` follow `earlier`, and are screened."""
+    def fold(self, scope: Any, part: ToFold) -> Folded:
+        """Make and store a fold at the last of the part's marks."""
 
 
 def among(blocks: Iterable[object]) -> list[Folding]:

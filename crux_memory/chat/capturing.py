@@ -11,6 +11,7 @@ from crux_memory.blocks import folding
 from crux_memory.blocks.bookkeeping import BOOKKEEPER, Outcome, Step
 from crux_memory.blocks.workspace import Workspace
 from crux_memory.chat import exchanges, receipts
+from crux_memory.chat.absent import Absent
 from crux_memory.chat.attempts import Ledger
 from crux_memory.chat.candidates import Candidates, Marks
 from crux_memory.chat.fingerprints import Question, of_message
@@ -32,6 +33,7 @@ class Capture:
     #: The prompts that this process has rendered for the namespace, which the app may have pasted into a message.
     rendered: Sequence[str]
     open_turns: OpenTurns
+    absent: Absent
     marks: Marks
     #: Which request `prepare` made for this turn, if that is known.
     sent_as: str | None = None
@@ -66,10 +68,13 @@ class Capture:
 
     def _note_answer(self, question: Question) -> None:
         """Within a step: conversations that open alike are told apart by their first answers."""
-        if question.previous is None:
-            transcript = Transcript(question.raw, self.workspace.thread)
-            if transcript.exchanges and transcript.is_opening(len(transcript.exchanges) - 1):
-                SentRequests(self.workspace, transcript).note_answer(0, transcript.replies(0), self.sent_as)
+        workspace = self.workspace
+        if question.previous is None or self.absent.has_requests(workspace.namespace):
+            transcript = Transcript(question.raw, workspace.thread)
+            if transcript.exchanges:
+                SentRequests(workspace, transcript, self.absent).note_answer(
+                    len(transcript.exchanges) - 1, self.sent_as
+                )
 
     def of_paid_reply(self, transcript: list[Any], reply: object) -> None:
         """As `of_reply`, for a reply that the caller has not seen yet. An error has it as `.reply`."""

@@ -11,12 +11,13 @@ import msgspec
 
 from crux_memory.blocks.workspace import Workspace
 from crux_memory.chat import stale_reasoning
+from crux_memory.chat.absent import Absent, Key
 from crux_memory.chat.sent_memory import SentMemory, name_of
 from crux_memory.chat.stale_reasoning import Stale
 from crux_memory.chat.transcripts import Transcript
 from crux_memory.llm.reading import read_message
 from crux_memory.llm.shapes import role_of
-from crux_memory.records import codec, removal_log, sent_log
+from crux_memory.records import codec, fence, removal_log, sent_log
 
 _LOOKED_BACK = 4  # exchanges that the app may have added without a `prepare`
 _MOST_ALIKE = 16
@@ -65,8 +66,8 @@ class Previous(NamedTuple):
 
 
 class SentRequests:
-    def __init__(self, workspace: Workspace, transcript: Transcript) -> None:
-        self._workspace, self._transcript = workspace, transcript
+    def __init__(self, workspace: Workspace, transcript: Transcript, absent: Absent) -> None:
+        self._workspace, self._transcript, self._absent = workspace, transcript, absent
 
     def previous(self, latest: int) -> Previous | None:
         """The last request that ended with the exchange `latest`, or with one shortly before it."""
@@ -89,33 +90,37 @@ class SentRequests:
         last = len(transcript.exchanges) - 1
         is_same_turn = previous is not None and previous.exchange == last
 
-        def step() -> None:
-            transaction, record = workspace.transaction(), self._record(last)
+        def with_request() -> _Record:
+            record = self._record(last)
             replaced = previous.request.name if previous and is_same_turn else request.name
             attempt = next((one for one in record.attempts if one.request.name == replaced), _Attempt(request))
             others = [one for one in record.attempts if one is not attempt]
             attempt.request, attempt.is_waiting = request, True
             record.attempts = [attempt, *others[: _MOST_ALIKE - 1]]
+            return record
+
+        def step() -> None:
+            transaction, record = workspace.transaction(), with_request()
             if previous and not is_same_turn and not transcript.is_opening(previous.exchange):
                 record.parent = transcript.request_name(previous.exchange)
                 sent_log.remove_requests(transaction, workspace.thread, filter(None, [previous.parent]))
             self._put(last, record)
             if previous and (previous.needs_answer or is_same_turn):
-                self.note_answer(
-                    previous.exchange,
-                    transcript.replies(previous.exchange),
-                    (request if is_same_turn else previous.request).name,
-                )
+                answered = request if is_same_turn else previous.request
+                self.note_answer(previous.exchange, answered.name)
             if texts and removal_log.last_change(transaction) == last_removal:
                 sent_log.keep_texts(transaction, texts)
 
-        workspace.scope.if_writable(step)
+        if texts or fence.marker_version(workspace.store, workspace.memory_id, workspace.namespace):
+            workspace.scope.if_writable(step)
+        else:
+            self._absent.put_request(self._key(last), codec.encode(with_request()))
 
-    def note_answer(self, index: int, replies: Sequence[Any], sent_as: str | None) -> None:
+    def note_answer(self, index: int, sent_as: str | None) -> None:
         """Within a step: note what answered a request. Without its name, only one may be waiting."""
         record = self._record(index)
         found = [one for one in record.attempts if (one.request.name == sent_as if sent_as else one.is_waiting)]
-        signs = [sign for kind in self._signs(replies) for sign in kind]
+        signs = [sign for kind in self._signs(self._transcript.replies(index)) for sign in kind]
         if len(found) == 1 and signs:
             found[0].answers = list(dict.fromkeys([*signs[: _MOST_SIGNS // 4], *found[0].answers]))[:_MOST_SIGNS]
             found[0].is_waiting = False
@@ -132,15 +137,21 @@ class SentRequests:
 
     def _record(self, index: int) -> _Record:
         workspace = self._workspace
-        body = sent_log.request(workspace.transaction(), workspace.thread, self._transcript.request_name(index))
+        key = self._key(index)
+        body = sent_log.request(workspace.transaction(), *key[1:]) or self._absent.request(key)
         try:
             return _decode(body) if body else _Record()
         except msgspec.DecodeError:  # another release wrote it; the conversation goes on as if it were unknown
             return _Record()
 
     def _put(self, index: int, record: _Record) -> None:
-        workspace, name = self._workspace, self._transcript.request_name(index)
-        sent_log.put_request(workspace.transaction(), workspace.thread, name, codec.encode(record), workspace.now())
+        workspace, key = self._workspace, self._key(index)
+        sent_log.put_request(workspace.transaction(), *key[1:], codec.encode(record), workspace.now())
+        if self._absent.request(key):
+            workspace.scope.after_commit(lambda: self._absent.drop_request(key))
+
+    def _key(self, index: int) -> Key:
+        return self._workspace.namespace, self._workspace.thread, self._transcript.request_name(index)
 
 
 _decode = msgspec.json.Decoder(_Record).decode

@@ -6,7 +6,7 @@ from typing import Any
 from crux_memory.blocks.workspace import Workspace
 from crux_memory.chat import injection, sizes
 from crux_memory.chat.transcripts import Transcript
-from crux_memory.model.folds import Folded
+from crux_memory.model.folds import Folded, ToFold
 from crux_memory.model.messages import Message
 from crux_memory.renderers import Section
 from crux_memory.renderers.formats import Format
@@ -115,7 +115,9 @@ class Window:
         least, most = (int(share * self._usable) for share in _ADDED_MEMORY_SHARES)
         return max(min(free // turns_to_go - usual_exchange, most), least, _LEAST_MEMORY_TOKENS)
 
-    def fold(self, storable: Callable[[Sequence[Any]], Sequence[Message]], *, keeps_latest: bool = True) -> None:
+    def fold(
+        self, storable: Callable[[Sequence[Any]], Sequence[Message]], only_captured: bool, *, keeps_latest: bool = True
+    ) -> None:
         """Fold all before the last exchange, but for a few whole ones if it `keeps_latest`."""
         transcript, start = self._transcript, len(self._marks) - 1
         room = _KEPT_SHARE * self._usable if keeps_latest else 0
@@ -126,7 +128,8 @@ class Window:
         first = transcript.exchanges[self.start].start if self._folded else 0
         messages = storable(transcript.messages[first : transcript.exchanges[start].start])
         workspace, marks = self._workspace, self._marks[: start + 1]
-        folded: Folded = self._block.fold(workspace.scope, marks, self._folded, messages, self._summary_tokens)
+        folding = ToFold(marks, self._folded, messages, self._summary_tokens, only_captured)
+        folded: Folded = self._block.fold(workspace.scope, folding)
         if folded.failure:
             workspace.report_failure(self._block, "keeps the user's own words, since its model failed", folded.failure)
         self._take(folded)

@@ -9,6 +9,7 @@ import attrs
 from crux_memory.blocks import bookkeeping, catalog, stored_settings
 from crux_memory.blocks.base import BaseBlock
 from crux_memory.blocks.workspace import Environment, Workspace
+from crux_memory.chat.absent import Absent
 from crux_memory.chat.open_turns import OpenTurns
 from crux_memory.renderers import formats
 from crux_memory.renderers.tokens import TokenizerChoice
@@ -27,6 +28,7 @@ class Config(Environment):
     #: The latest prompts by namespace, so that one pasted into a user's message is not captured.
     rendered: deque[tuple[str, str]] = attrs.Factory(lambda: deque(maxlen=256))
     open_turns: OpenTurns = attrs.Factory(OpenTurns)
+    absent: Absent = attrs.Factory(Absent)
 
     @classmethod
     def stored(cls, store: Store, memory_id: str, scope_of: Callable[[Workspace], Any]) -> "Config":

@@ -67,7 +67,8 @@ class _Preparation:
             Window(workspace, block, transcript, self._fitting.format, self._fitting.meter) if block else None
         )
 
-        self._requests = SentRequests(workspace, transcript)
+        self._requests = SentRequests(workspace, transcript, config.absent)
+        self._absent = config.absent
         self._is_in_a_loop = any(map(_is_work, transcript.replies(self._last)))
         self._previous = self._requests.previous(self._last if self._is_in_a_loop else self._last - 1)
         #: The memory that is sent again, oldest first.
@@ -154,9 +155,10 @@ class _Preparation:
         start = window.start
         self._drop_memory()
         needed = min(window.memory_allowance(free, 0), self._fitting.budget) + PART_TOKENS
-        window.fold(self._storable)
+        only_captured = self._absent.was_forgotten(self._workspace.namespace)
+        window.fold(self._storable, only_captured)
         if window.free([]) < needed:
-            window.fold(self._storable, keeps_latest=False)
+            window.fold(self._storable, only_captured, keeps_latest=False)
         if window.start != start:
             self._changed = 0
 

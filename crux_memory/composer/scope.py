@@ -122,7 +122,7 @@ class Scope:
 
     def _capture(self, marks: Marks, sent_as: str | None = None) -> Capture:
         rendered = [prompt for owner, prompt in list(self._config.rendered) if owner == self.namespace]
-        return Capture(self._workspace, rendered, self._config.open_turns, marks, sent_as)
+        return Capture(self._workspace, rendered, self._config.open_turns, self._config.absent, marks, sent_as)
 
     def chat(
         self, llm: Callable[[list[Any]], R | Awaitable[R]], messages: Iterable[Any], **marks: Unpack[MarkOptions]
@@ -229,6 +229,7 @@ class Scope:
         """
         size = erasing.forget(self._workspace)
         self._config.open_turns.forget(self.namespace)
+        self._config.absent.forget(self.namespace)
         for prompt in [prompt for prompt in list(self._config.rendered) if prompt[0] == self.namespace]:
             with contextlib.suppress(ValueError):  # a newer one has pushed it out
                 self._config.rendered.remove(prompt)

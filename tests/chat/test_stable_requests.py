@@ -355,3 +355,12 @@ def test_a_reply_that_is_made_again_is_not_shown_the_rejected_one(ann):
     assert (
         "guano, 2" not in app.model.text(2) and app.model.rewrites == [] and app.model.text().count("Let me see") == 2
     )
+
+
+def test_a_new_users_first_reasoning_is_kept_by_the_next_process(tmp_path):
+    app = App(None)
+    for words in ("Hello", "Go on"):
+        with opened(tmp_path / "m.db") as assistant:
+            app.scope = assistant.scope(user="ann")
+            app.say(words)
+    assert "Let me see" in app.model.text()

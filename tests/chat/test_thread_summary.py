@@ -122,12 +122,13 @@ def test_a_deleted_message_is_never_in_the_summary(llm, when, keeps_prepared):
     assert "zinnia" not in app.model.text() and "zinnia" not in "".join(app.scope.export())
 
 
-def test_a_deleted_thread_does_not_come_back_through_its_transcript():
-    app = app_with()
+@pytest.mark.parametrize("thread", ["t", None])
+def test_an_erased_conversation_does_not_come_back_through_its_transcript(thread):
+    app = app_with(thread=thread)
     app.say(RULE)
     chat_on(app, 12)
-    assert [entry.content for entry in app.scope.threads.read("t")].count(RULE) == 1
-    app.scope.delete_thread()
+    assert [entry.content for entry in app.scope.threads.read(thread)].count(RULE) == 1
+    app.scope.delete_thread() if thread else app.scope.forget()
     chat_on(app, 1)
     assert "dairy" not in app.model.text() and "dairy" not in "".join(app.scope.export())
 

@@ -17,7 +17,7 @@ from crux_memory.errors import CruxError, Declined, Erased, InvalidInput
 from crux_memory.llm.extraction import Llm
 from crux_memory.llm.tools import Tool
 from crux_memory.model.entries import Entry
-from crux_memory.model.folds import Folded
+from crux_memory.model.folds import Folded, ToFold
 from crux_memory.model.messages import Message, thread_label
 from crux_memory.model.turns import Turn
 from crux_memory.support.hashing import digest
@@ -97,19 +97,16 @@ class ThreadSummary(Block[Note]):
 
     # Making one
 
-    def fold(
-        self, scope: BlockScope, marks: Sequence[str], earlier: Folded | None, messages: Sequence[Message], tokens: int
-    ) -> Folded:
+    def fold(self, scope: BlockScope, part: ToFold) -> Folded:
         with contextlib.suppress(Erased):  # a message was deleted while the model wrote, so it writes again
-            return self._fold(scope, marks, earlier, messages, tokens)
-        stored = self.folds(scope).get(earlier.mark) if earlier else None
-        return self._fold(scope, marks, self._read(scope, stored) if stored else None, messages, tokens)
+            return self._fold(scope, part)
+        stored = self.folds(scope).get(part.earlier.mark) if part.earlier else None
+        return self._fold(scope, attrs.evolve(part, earlier=self._read(scope, stored) if stored else None))
 
-    def _fold(
-        self, scope: BlockScope, marks: Sequence[str], earlier: Folded | None, messages: Sequence[Message], tokens: int
-    ) -> Folded:
+    def _fold(self, scope: BlockScope, part: ToFold) -> Folded:
+        marks, earlier, messages, tokens = part.marks, part.earlier, part.messages, part.tokens
         before = [note for note in (earlier.entries if earlier else ()) if isinstance(note, Note)]
-        mark, said = marks[-1], list(self._citing(scope, messages, any(note.sources for note in before)))
+        mark, said = marks[-1], list(self._citing(scope, part, any(note.sources for note in before)))
         account = next((note for note in before if note.kind == "account"), None)
         account, covered, failure = self._account(scope, mark, account, said, int(_ACCOUNT_SHARE * tokens))
 
@@ -148,11 +145,12 @@ class ThreadSummary(Block[Note]):
         scope.if_writable(step)
         return attrs.evolve(_folded(mark, notes), failure=failure)
 
-    def _citing(self, scope: BlockScope, messages: Sequence[Message], is_captured: bool) -> Iterator[Message]:
+    def _citing(self, scope: BlockScope, part: ToFold, is_captured: bool) -> Iterator[Message]:
         """The messages that have not been deleted, each with the time and, as `sources`, the ids of its capture.
 
         Once a conversation `is_captured`, a user's message of which there is no trace must have been left out.
         """
+        messages = part.messages
         seen = [self.seen(scope).get(_words_id(scope, message)) for message in messages]
         stored = {} if all(seen) else _stored_before(scope, messages)
         for message, known in zip(messages, seen, strict=True):
@@ -163,7 +161,7 @@ class ThreadSummary(Block[Note]):
                     yield message.replace(at=known.at, sources=known.messages)
             elif copies:
                 yield message.replace(at=copies[-1].at, sources=tuple(copy.id for copy in copies))
-            elif message.role != "user" or not is_captured:
+            elif not (part.only_captured or (is_captured and message.role == "user")):
                 yield message
 
     def _account(
