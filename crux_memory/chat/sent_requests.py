@@ -5,7 +5,7 @@ The model's answer tells them apart.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
@@ -65,6 +65,21 @@ class Previous(NamedTuple):
     needs_answer: bool
 
 
+class Outset(NamedTuple):
+    """How far erasing had got when a request was begun."""
+
+    standing: int  # 0 if the namespace did not exist
+    last_removal: int
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> Self:
+        return cls(_standing(workspace), removal_log.last_change(workspace.transaction()))
+
+
+def _standing(workspace: Workspace) -> int:
+    return fence.standing(workspace.store, workspace.memory_id, workspace.namespace, workspace.thread)
+
+
 class SentRequests:
     def __init__(self, workspace: Workspace, transcript: Transcript, absent: Absent) -> None:
         self._workspace, self._transcript, self._absent = workspace, transcript, absent
@@ -84,8 +99,8 @@ class SentRequests:
                 return Previous(waiting[0].request, index, len(waiting) == 1, record.parent, True)
         return None
 
-    def note(self, request: Request, previous: Previous | None, texts: Mapping[str, str], last_removal: int) -> None:
-        """Note the request that the transcript has become. `texts` are kept unless a removal has come in between."""
+    def note(self, request: Request, previous: Previous | None, texts: Mapping[str, str], outset: Outset) -> None:
+        """Note the request that the transcript has become. Erasing since the `outset` keeps it, or its texts, out."""
         workspace, transcript = self._workspace, self._transcript
         last = len(transcript.exchanges) - 1
         is_same_turn = previous is not None and previous.exchange == last
@@ -100,6 +115,8 @@ class SentRequests:
             return record
 
         def step() -> None:
+            if outset.standing != _standing(workspace):
+                return
             transaction, record = workspace.transaction(), with_request()
             if previous and not is_same_turn and not transcript.is_opening(previous.exchange):
                 record.parent = transcript.request_name(previous.exchange)
@@ -108,10 +125,10 @@ class SentRequests:
             if previous and (previous.needs_answer or is_same_turn):
                 answered = request if is_same_turn else previous.request
                 self.note_answer(previous.exchange, answered.name)
-            if texts and removal_log.last_change(transaction) == last_removal:
+            if texts and removal_log.last_change(transaction) == outset.last_removal:
                 sent_log.keep_texts(transaction, texts)
 
-        if texts or fence.marker_version(workspace.store, workspace.memory_id, workspace.namespace):
+        if texts or outset.standing:
             workspace.scope.if_writable(step)
         else:
             self._absent.put_request(self._key(last), codec.encode(with_request()))

@@ -129,7 +129,7 @@ class Window:
         messages = storable(transcript.messages[first : transcript.exchanges[start].start])
         workspace, marks = self._workspace, self._marks[: start + 1]
         folding = ToFold(marks, self._folded, messages, self._summary_tokens, only_captured)
-        folded: Folded = self._block.fold(workspace.scope, folding)
+        folded: Folded = workspace.fenced(lambda: self._block.fold(workspace.scope, folding))
         if folded.failure:
             workspace.report_failure(self._block, "keeps the user's own words, since its model failed", folded.failure)
         self._take(folded)

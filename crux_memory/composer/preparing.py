@@ -15,7 +15,7 @@ from crux_memory.blocks.workspace import Workspace
 from crux_memory.chat import injection, stale_reasoning, trimming
 from crux_memory.chat.additions import Additions
 from crux_memory.chat.sent_memory import Memories, Restored, SentMemory, name_of
-from crux_memory.chat.sent_requests import Request, SentRequests
+from crux_memory.chat.sent_requests import Outset, Request, SentRequests
 from crux_memory.chat.stale_reasoning import Stale
 from crux_memory.chat.transcripts import Transcript
 from crux_memory.chat.windows import PART_TOKENS, Window
@@ -25,7 +25,6 @@ from crux_memory.errors import Erased, InvalidInput
 from crux_memory.llm.shapes import field, is_result, parts_of, role_of, type_of, unwrapped
 from crux_memory.model.messages import Message
 from crux_memory.recall.evidence.messages import is_small_talk
-from crux_memory.records import removal_log
 from crux_memory.renderers import Prompt, formats
 from crux_memory.renderers.fitting import Fitting, Part
 from crux_memory.renderers.lines import Line
@@ -46,7 +45,7 @@ def prepare(
     if not transcript.exchanges:
         return Prepared(messages)
     config.open_turns.begin(workspace, messages)
-    return workspace.fenced(lambda: _Preparation(workspace, config, transcript, tokens, storable).request())
+    return _Preparation(workspace, config, transcript, tokens, storable).request()
 
 
 class _Preparation:
@@ -54,7 +53,7 @@ class _Preparation:
         self, workspace: Workspace, config: Config, transcript: Transcript, budget: int, storable: Storable
     ) -> None:
         self._started = time.perf_counter()
-        self._last_removal = removal_log.last_change(workspace.transaction())
+        self._outset = Outset.of(workspace)
         self._workspace, self._transcript, self._storable = workspace, transcript, storable
         self._last = len(transcript.exchanges) - 1
         self._index_of = {exchange.mark: index for index, exchange in enumerate(transcript.exchanges)}
@@ -102,7 +101,7 @@ class _Preparation:
         )
         if not is_noted or self._memories.to_keep:
             with contextlib.suppress(Erased):  # the namespace has just been forgotten, and a capture will say so
-                self._requests.note(request, previous, self._memories.to_keep, self._last_removal)
+                self._requests.note(request, previous, self._memories.to_keep, self._outset)
 
         prepared = Prepared(self._messages(carried, replies.messages, stale))
         prepared.prompt, prepared._sent_as = prompt, request.name
