@@ -7,10 +7,11 @@ import pytest
 NAMES = {
     "crux_memory": """
     BaseBlock Block BlockScope Conflict CruxError Declined Deletion EmbeddingError Entry EntryFields Erased Event
-    ExtractionError Fact Hit InvalidInput Memory Message NotFound Offer Offered Policy Prompt Proposal ReadOnly
-    RecallOptions Results Scope Section Shelf SideShelf StoreError Task Thread Tool Turn episodes export_store facts
+    ExtractionError Fact Folded Hit InvalidInput Memory Message NotFound Offer Offered Policy Prompt Proposal ReadOnly
+    RecallOptions Results Scope Section Shelf SideShelf StoreError Task Thread ToFold Tool Turn
+    episodes export_store facts
     import_store llm_extractor local_embedder memory openai_embedder procedures recent_messages redact_secrets
-    reflections task_episodes working_state
+    reflections task_episodes thread_summary working_state
 """,
     "crux_memory.blocks": "BaseBlock Block BlockScope Offer Shelf SideShelf call_back each_item overdue setting twin",
     "crux_memory.stores": """

@@ -1,5 +1,6 @@
 """What the newest message adds to the memory that a request already holds."""
 
+import itertools
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -109,11 +110,19 @@ class Additions:
             if found is None or found.shelf == codec.ENTRIES or not isinstance(block, Block):
                 continue
             successor = block.successor(self._workspace.scope, found.entry)
-            offered = Offered(successor or found.entry, "pinned", note=CHANGED if successor else OUTDATED)
-            outdated = self._outdated_by.setdefault((block_id, offered.entry.id), [])
-            outdated.append(key)
-            if len(outdated) == 1:
-                yield offered
+            notices = [Offered(successor, "pinned", note=CHANGED)] if successor else []
+            if successor is None or not self._is_plain_what_changed(key, found.entry, successor):
+                notices.insert(0, Offered(found.entry, "pinned", note=OUTDATED))
+            is_new = [(block_id, notice.entry.id) not in self._outdated_by for notice in notices]
+            for notice in notices:
+                self._outdated_by.setdefault((block_id, notice.entry.id), []).append(key)
+            yield from itertools.compress(notices, is_new)
+
+    def _is_plain_what_changed(self, key: _Key, old: Entry, new: Entry) -> bool:
+        """Whether the two have a caption, such as a fact's subject, that nothing else in the request has."""
+        others = (self._memories.find(*other) for other in self._ranked if other[0] == key[0] and other != key)
+        is_shared = any(other and other.entry.caption == old.caption for other in others)
+        return bool(old.caption) and old.caption == new.caption and not is_shared
 
 
 def _group(block: str, id: str, content: str) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import time
 
-from crux_memory.blocks import bookkeeping, removal
+from crux_memory.blocks import bookkeeping, folding, removal
 from crux_memory.blocks.base import BaseBlock
 from crux_memory.blocks.block import Block
 from crux_memory.blocks.catalog import Catalog
@@ -46,7 +46,8 @@ def delete(workspace: Workspace, id: str) -> None:
         if not removal.delete_derived(workspace, home, id) and not holders:
             workspace.refuse_if_shared("delete from")
             raise missing
-        derivation.bury(transaction, home, id, workspace.now())  # the entry itself may have been evicted
+        if folding.among(blocks.values()):  # a message that was evicted is still in the app's transcript
+            derivation.bury(transaction, home, id, workspace.now())
 
     missing = no_entry(id)
     if not workspace.partitions():  # a step would put a forgotten namespace's name back in the store's log

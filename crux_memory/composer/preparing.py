@@ -68,8 +68,10 @@ class _Preparation:
 
         self._requests = SentRequests(workspace, transcript, config.absent)
         self._absent = config.absent
-        self._is_in_a_loop = any(map(_is_work, transcript.replies(self._last)))
-        self._previous = self._requests.previous(self._last if self._is_in_a_loop else self._last - 1)
+        is_in_a_loop = any(map(_is_work, transcript.replies(self._last)))
+        self._previous = self._requests.previous(self._last if is_in_a_loop else self._last - 1)
+        #: The previous request, if it was an earlier round of this same turn.
+        self._this_turn = self._previous if self._previous and self._previous.exchange == self._last else None
         #: The memory that is sent again, oldest first.
         self._earlier: list[Restored] = []
         #: The first exchange that is not, or may not be, as the model last saw it.
@@ -95,13 +97,10 @@ class _Preparation:
         earlier_stale = self._previous.request.stale if self._previous else Stale()
         stale = earlier_stale.updated(self._transcript, self._index_of, self._start, self._changed)
         request = Request([sent for sent, _ in carried], stale, name_of(self._summary), replies.name)
-        previous = self._previous
-        is_noted = (
-            previous and previous.exchange == self._last and previous.request == request and not previous.needs_answer
-        )
+        is_noted = self._this_turn and self._this_turn.request == request and not self._this_turn.needs_answer
         if not is_noted or self._memories.to_keep:
             with contextlib.suppress(Erased):  # the namespace has just been forgotten, and a capture will say so
-                self._requests.note(request, previous, self._memories.to_keep, self._outset)
+                self._requests.note(request, self._previous, self._memories.to_keep, self._outset)
 
         prepared = Prepared(self._messages(carried, replies.messages, stale))
         prepared.prompt, prepared._sent_as = prompt, request.name
@@ -135,13 +134,8 @@ class _Preparation:
     @property
     def _keeps_its_memory(self) -> bool:
         """Whether the last user message has been sent before, in this tool loop, and still has what it had then."""
-        previous = self._previous
-        is_same_turn = (
-            previous is not None
-            and previous.exchange == self._last
-            and previous.request.summary == name_of(self._summary)
-        )
-        return is_same_turn and previous is not None and len(self._earlier) == len(previous.request.memories)
+        sent = self._this_turn.request if self._this_turn else None
+        return sent is not None and sent.summary == name_of(self._summary) and len(self._earlier) == len(sent.memories)
 
     # The window
 
@@ -167,11 +161,8 @@ class _Preparation:
 
     def _room_after_the_question(self, window: Window, memories: Sequence[str]) -> int:
         question = self._transcript.messages[self._transcript.exchanges[-1].start]
-        return (
-            window.tokens
-            - window.size([*window.head, question])
-            - sum(map(window.text_size, [window.summary, *memories]))
-        )
+        added = sum(map(window.text_size, [window.summary, *memories]))
+        return window.tokens - window.size([*window.head, question]) - added
 
     def _replies(self, memories: Sequence[str]) -> trimming.Trimmed:
         """What follows the last user message, as far as it fits."""
@@ -191,7 +182,7 @@ class _Preparation:
 
     @property
     def _trimmed_before(self) -> str:
-        return self._previous.request.trimmed if self._previous and self._previous.exchange == self._last else ""
+        return self._this_turn.request.trimmed if self._this_turn else ""
 
     # The newest message's memory
 

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from crux_memory.errors import ExtractionError
-from crux_memory.llm.reading import field, read_message, reply_messages
+from crux_memory.llm.reading import field, reply_messages, text_of
+from crux_memory.llm.shapes import parts_of, role_of, unwrapped
 from crux_memory.model.entries import Entry
 from crux_memory.model.turns import Turn
 from crux_memory.support.async_bridge import call_back
-from crux_memory.support.times import system_clock
 from crux_memory.support.validation import check_function, whole_characters
 
 #: From a list of messages to text, a message or an SDK's response; sync or async.
@@ -144,7 +144,9 @@ def answer_of(llm: Llm, prompt: str) -> str:
     """What a model says to one user message. There is no system prompt, which Anthropic would take apart."""
     try:
         reply = call_back(llm, [{"role": "user", "content": prompt}])
-        said = [message.text for raw in reply_messages(reply) for message in read_message(raw, system_clock())]
+        # A capture would drop reasoning that was cut off without a word. Here that must be an error.
+        answers = (unwrapped(raw) for raw in reply_messages(reply) if role_of(raw) == "assistant")
+        said = [text_of(parts_of(field(answer, "content"))) for answer in answers]
     except Exception as error:
         raise ExtractionError(f"the model gave no readable reply: {type(error).__name__}: {error}") from error
     if _ran_out_of_tokens(reply):  # some models reason with no opening tag, so what is there may be a guess

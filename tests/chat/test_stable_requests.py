@@ -364,3 +364,24 @@ def test_a_new_users_first_reasoning_is_kept_by_the_next_process(tmp_path):
             app.scope = assistant.scope(user="ann")
             app.say(words)
     assert "Let me see" in app.model.text()
+
+
+def test_a_change_names_the_old_fact_where_the_subject_does_not_say_which(ann):
+    nuts, bees = (
+        facts().record(ann, f"Allergic to {what}", subject="allergy", alongside=True) for what in ("nuts", "bees")
+    )
+    app = App(ann)
+    app.say("What am I allergic to?")
+    facts().record(ann, "Allergic to wasps", replaces=bees.id, alongside=True)
+    app.say("Go on")
+    assert "bees (sent above, but no longer true)" in app.model.newest() and "wasps (changed" in app.model.newest()
+    assert nuts.content not in app.model.newest() and app.model.rewrites == []
+
+
+def test_an_extractor_gets_a_question_once_when_its_answer_is_made_again():
+    shown = []
+    known = facts(extract=lambda turn: shown.append([one.content for one in (*turn.earlier, *turn)]) or [])
+    ann = opened(blocks=[known, episodes()]).scope(user="ann")
+    for answer in ("Porto is lovely", "Good for her"):
+        ann.chat(lambda request, answer=answer: answer, [("user", "My sister moved to Porto")])
+    assert shown[-1] == ["My sister moved to Porto", "Good for her"]

@@ -242,7 +242,7 @@ def test_bad_settings_are_refused():
 def test_instructions_outweigh_the_words_around_them(rule):
     text = f"{'The market was busy this morning. ' * 8}\n{rule}\nWhat is for lunch?"
     weights = dict(statements_in(text, is_opening=False))
-    assert weights.pop(rule) == INSTRUCTION and max(weights.values()) < INSTRUCTION
+    assert weights.pop(rule) >= INSTRUCTION and max(weights.values()) < INSTRUCTION
 
 
 def test_a_list_of_rules_is_kept_item_by_item():
@@ -258,3 +258,25 @@ def test_a_turn_that_was_declined_for_its_tags_stays_out():
     app.say(RULE)
     chat_on(app, 12)
     assert RULE in summary_of(app) and "zinnia" not in app.model.text()
+
+
+@pytest.mark.parametrize("llm", [None, lambda messages: "They cook."], ids=["no model", "model"])
+@pytest.mark.parametrize("lifted", ["Tables are fine now.", "I have come round to tables."])
+def test_what_lifts_an_instruction_stays_with_it_amid_chatter(llm, lifted):
+    app = app_with(window=2000, llm=llm)
+    said = {1: "Never use tables.", 9: "Prices should be in euros.", 17: lifted}
+    for number in range(45):
+        app.say(said.get(number, f"I spent day {number} on {DISHES[number % 11]}, and it never works for me."))
+    assert "Never use tables." in summary_of(app) and lifted in summary_of(app)
+    assert summary_of(app).count("I spent day") < 12 and (llm or "euros" in summary_of(app))
+
+
+def test_a_message_that_was_evicted_can_still_be_deleted_from_the_summary():
+    app = app_with(llm=echo)
+    app.say("My safe opens with zinnia.")
+    chat_on(app, 12)
+    id = id_of(app, "My safe opens with zinnia.")
+    episodes().evict(app.scope, id)
+    app.scope.delete(id)
+    chat_on(app, 1)
+    assert "zinnia" not in app.model.text()

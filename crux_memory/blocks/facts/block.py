@@ -60,7 +60,8 @@ class Facts(FactTools):
         if not self.extracts:
             return
         context = self._context(scope)
-        follows = context.latest_ids()
+        in_turn = {message.id for message in turn}  # a question comes again when its answer is regenerated
+        follows = [id for id in context.latest_ids() if id not in in_turn]
 
         def is_worth_a_call(messages: Sequence[Entry]) -> bool:
             return small_talk.says_something(messages, lambda: context.read(follows))

@@ -70,7 +70,8 @@ class Context:
         spoken = [message for message in messages if message.role != "tool" and not message.calls][-_MESSAGES:]
         if not spoken:
             return
-        ids, now = (*self.latest_ids(), *(message.id for message in spoken))[-_MESSAGES:], self._scope.now()
+        every_id = dict.fromkeys([*self.latest_ids(), *(message.id for message in spoken)])
+        ids, now = tuple(every_id)[-_MESSAGES:], self._scope.now()
         self._trails.put(
             Trail(id=self._trails.thread_id("trail"), content="trail", at=now, created_at=now, messages=ids)
         )

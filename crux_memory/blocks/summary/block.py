@@ -112,11 +112,17 @@ class ThreadSummary(Block[Note]):
 
         opening = None if earlier else next((message for message in messages if message.role == "user"), None)
         candidates = [note for note in before if note.kind == "statement"]
+        accounted_for = set()
         for position, message in enumerate(said):
             is_opening = opening is not None and message.content == opening.content
-            for note in self._statements(scope, mark, message, is_opening):
-                if position not in covered or note.weight >= statements.INSTRUCTION:
-                    candidates.append(note)
+            found = list(self._statements(scope, mark, message, is_opening))
+            candidates += found
+            accounted_for |= {note.id for note in found if position in covered}
+        candidates = [
+            note
+            for note in statements.reweighed(candidates)
+            if note.id not in accounted_for or note.weight >= statements.INSTRUCTION
+        ]
         room = tokens - (scope.count_tokens(account.content) if account else 0)
         kept = statements.chosen(candidates, room, scope.count_tokens)
         notes = [*kept, account] if account else kept

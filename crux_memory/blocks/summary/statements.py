@@ -3,45 +3,17 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from crux_memory.blocks.summary import cues
 from crux_memory.blocks.summary.model import Note
 from crux_memory.recall.evidence import messages
 from crux_memory.recall.text import words
 
-#: The weights. A model's account takes the place of what weighs less than an instruction.
-OPENING_INSTRUCTION, INSTRUCTION, OPENING, ABOUT_THE_USER, STATEMENT = 5, 4, 3, 2, 1
+#: The weights. What lifts an instruction outweighs it, so that no instruction is shown without that.
+LIFTING, OPENING_INSTRUCTION, INSTRUCTION, OPENING, WISH, ABOUT_THE_USER, STATEMENT = 7, 6, 5, 4, 3, 2, 1
+#: Sentences that start with the same few words, so many times or more, are chatter.
+_SAME_START, _CHATTER = 4, 4
+_RARE = 3  # a topic that no more notes than this have
 
-#: Words that say how long a request holds, or that it cannot be bent.
-_STANDING = re.compile(
-    r"\b(?:never|always|from (?:now|here) on|going forward|in (?:the )?future|henceforth|at all times|every time"
-    r"|whenever|for the rest of|throughout|no matter|under (?:no|any) circumstances?|(?:ground|house|one|a|my"
-    r"|new) rules?"
-    r"|remember(?: that| to| i|[:,])|(?:keep|bear) in mind|call me|address me|refer to me|allerg\w+"
-    r"|intoleran\w+|off.limits"
-    r"|nie(?:mals)?|immer|stets|ab (?:jetzt|sofort)|künftig|nunca|jamás|siempre|sempre"
-    r"|(?:de )?ahora en adelante|alérgic\w+"
-    r"|jamais|toujours|désormais|dorénavant|mai|d'ora in poi|nooit|altijd|voortaan|nigdy|zawsze|aldrig|all?tid|asla"
-    r"|daima|никогда|всегда|впредь|аллерг\w+|ніколи|завжди)\b"
-    r"|永远|永遠|以后|以後|今后|始终|总是|一律|务必|千万|从现在|记住|过敏|绝对不|絶対|必ず|常に|今後|これからは|アレルギー"
-    r"|절대|항상|앞으로|알레르기|أبد|دائم|कभी|हमेशा|לעולם|תמיד"
-)
-#: A sentence that forbids something, or says how to answer.
-_DIRECTING = re.compile(
-    r"(?:^\W*|[,:;] |\b(?:please|and|but|so|just|also) )(?:don't|do not|avoid|stop|no more|only (?:use|give"
-    r"|suggest|ever)"
-    r"|stick (?:to|with)|(?:answer|reply|respond|write|speak|talk)(?: \w+){0,2} (?:only|in|like)|keep (?:your"
-    r"|all|the|it|answers|replies)"
-    r"|act as|you are (?:my|a|an)|be (?:brief|concise|blunt|formal|polite)|leave out|skip|assume)\b"
-    r"|\b(?:you|answers?|replies|everything|recipes?|code) (?:must|mustn't|should(?:n't)?|ha(?:s|ve) to)\b"
-    r"|\b(?:i|we) (?:can't|cannot|don't|do not|won't|mustn't) (?:eat|drink|have|take|stand|want|use)\b"
-    r"|\b(?:bitte (?:keine?|nicht|nur)|vermeide|antworte|evita|responde|évite|réponds|rispondi|не (?:предлагай"
-    r"|используй)|отвечай)"
-    r"|不要|别给|请勿|禁止|不能吃|ないで|하지 ?마"
-)
-_FIRST_PERSON = re.compile(
-    r"\b(?:i|my|we|our|let's|ich|mein\w*|wir|unser\w*|yo|mis?|soy|tengo|nuestr\w+|je|j'\w+|mon|ma|mes|nous"
-    r"|notre|sono|mi[oa]"
-    r"|eu|meu|minha|ik|mijn|я|мо[йяёи]|меня|мы|наш\w*)\b|[我私僕]|나는|저는|제 "
-)
 _SENTENCE = re.compile(r"[^\n]+?(?:[.!?](?=\s)|[。！？]|$)", re.MULTILINE)
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _LIST_ITEM = re.compile(r"(?:[-*•]|\d+[.)])\s")
@@ -56,11 +28,11 @@ _LINE_TOKENS = 5  # what a format adds
 def statements_in(text: str, *, is_opening: bool) -> Iterator[tuple[str, int]]:
     """The parts of a user's message that may be worth keeping word for word, each with its weight."""
     weighed = list(_weighed_sentences(text))
-    if len(text) <= _WHOLE_CHARACTERS and any(weight == INSTRUCTION or is_opening for _, weight in weighed):
+    if len(text) <= _WHOLE_CHARACTERS and any(weight >= INSTRUCTION or is_opening for _, weight in weighed):
         weighed = [(text.strip(), max(weight for _, weight in weighed))]
     for sentence, weight in weighed:
         if is_opening:
-            weight = OPENING_INSTRUCTION if weight == INSTRUCTION else OPENING
+            weight = OPENING_INSTRUCTION if weight >= INSTRUCTION else OPENING
         if weight:
             yield sentence, weight
 
@@ -80,16 +52,60 @@ def _weighed_sentences(text: str) -> Iterator[tuple[str, int]]:
 
 
 def _weight(sentence: str) -> int:
-    lowered = sentence.lower().replace("’", "'")
+    lowered = cues.HABIT.sub("", sentence.lower().replace("’", "'"))
     is_question = sentence.endswith(_QUESTION_MARKS)
-    is_request = not is_question or re.match(r"\W*(?:please|(?:can|could|would|will) you)\b", lowered)
-    if is_request and (_STANDING.search(lowered) or _DIRECTING.search(lowered)):
-        return INSTRUCTION
-    if messages.takes_back(sentence):  # an instruction must not outlast what ended it
-        return INSTRUCTION
+    if not is_question or cues.REQUEST.match(lowered):
+        if cues.LIFTING.search(lowered):
+            return LIFTING
+        if cues.INSTRUCTION.search(lowered) or messages.takes_back(sentence):
+            return INSTRUCTION
     if is_question or (len(words.split(sentence)) < 2 and sentence.isascii()):
         return 0
-    return ABOUT_THE_USER if _FIRST_PERSON.search(lowered) else STATEMENT
+    if cues.WISH.search(lowered):
+        return WISH
+    return ABOUT_THE_USER if cues.FIRST_PERSON.search(lowered) else STATEMENT
+
+
+def reweighed(notes: Sequence[Note]) -> list[Note]:
+    """Notes in the order in which they were said, each once, weighed in the light of the others."""
+    latest: dict[str, Note] = {}
+    for note in notes:
+        key = " ".join(note.content.casefold().split())
+        earlier = latest.pop(key, note)
+        latest[key] = note.replace(weight=max(note.weight, earlier.weight))
+    return _with_follow_ups(_without_chatter(list(latest.values())))
+
+
+def _without_chatter(notes: list[Note]) -> list[Note]:
+    """Chatter is dropped, but for its first line. A list of instructions may start alike too, and is left alone."""
+    by_start: dict[tuple[str, ...], list[int]] = {}
+    for position, note in enumerate(notes):
+        plain_words = [word for word in words.split(note.content) if word.isalpha()]
+        # An instruction is chatter only if it differs from the others in no more than its numbers.
+        start = plain_words if note.weight >= INSTRUCTION else plain_words[:_SAME_START]
+        by_start.setdefault(tuple(start), []).append(position)
+    for positions in by_start.values():
+        if len(positions) >= _CHATTER:
+            is_instruction = notes[positions[0]].weight >= INSTRUCTION
+            for position in positions[:-1] if is_instruction else positions[1:]:
+                notes[position] = notes[position].replace(weight=STATEMENT if is_instruction else 0)
+    return notes
+
+
+def _with_follow_ups(notes: list[Note]) -> list[Note]:
+    """A later statement on an instruction's own topic may have changed it in words that no list holds."""
+    terms = [set(words.terms(messages.topic_words(note.content))) for note in notes]
+    holders: dict[int, list[int]] = {}
+    for position, own in enumerate(terms):
+        for term in own:
+            holders.setdefault(term, []).append(position)
+    raised = list(notes)
+    for positions in holders.values():
+        instructions = [position for position in positions[:-1] if notes[position].weight >= INSTRUCTION]
+        last = positions[-1]
+        if instructions and len(positions) <= _RARE and 0 < notes[last].weight < INSTRUCTION:
+            raised[last] = notes[last].replace(weight=INSTRUCTION)
+    return raised
 
 
 def chosen(notes: Sequence[Note], tokens: int, count: Callable[[str], int]) -> list[Note]:
@@ -98,18 +114,16 @@ def chosen(notes: Sequence[Note], tokens: int, count: Callable[[str], int]) -> l
     The weightiest go first. Among equals, the earliest and the latest take turns: the former set the terms of a
     conversation, and the latter may have changed them.
     """
-    latest, weights = dict[str, int](), dict[str, int]()  # by the words, which may have been said more than once
-    for position, note in enumerate(notes):
-        key = " ".join(note.content.casefold().split())
-        latest[key], weights[key] = position, max(weights.get(key, 0), note.weight)
-    kept: dict[int, Note] = {}
-    for weight in sorted(set(weights.values()), reverse=True):
-        equals = sorted(latest[key] for key in latest if weights[key] == weight)
+    kept: list[int] = []
+    spent_on_lifting, most_on_lifting = 0, tokens // 3
+    for weight in sorted({note.weight for note in notes} - {0}, reverse=True):
+        equals = [position for position, note in enumerate(notes) if note.weight == weight]
         for _, position in sorted((min(rank, len(equals) - 1 - rank), at) for rank, at in enumerate(equals)):
-            if tokens < 2 * _LINE_TOKENS:
+            if tokens < 2 * _LINE_TOKENS or (weight == LIFTING and spent_on_lifting > most_on_lifting):
                 break
             price = count(notes[position].content) + _LINE_TOKENS
             if price <= tokens:
-                kept[position] = notes[position].replace(weight=weight)
+                kept.append(position)
                 tokens -= price
-    return [kept[position] for position in sorted(kept)]
+                spent_on_lifting += price
+    return [notes[position] for position in sorted(kept)]
