@@ -190,3 +190,41 @@ def test_threads_are_listed_read_and_deleted(run, path):
     for command in ("read", "delete"):
         assert "not found" in run("threads", command, "t", fails=True)
         assert "name a thread" in run("threads", command, fails=True)
+
+
+def test_an_episode_takes_decisions_and_can_be_found_while_active(run):
+    id = run("episode", "start", "Fix login", "--emotion", "uncertain").strip()
+    run("episode", "decide", id, "Rotate", "--rationale", "Old", "--alternative", "Wait")
+    active = run("episode", "active", "--json")
+    assert (active["id"], active["emotion"], active["decisions"][0]["alternatives"]) == (id, "uncertain", ["Wait"])
+    assert "Rotate" in run("episode", "active")
+    run("episode", "complete", id, "success", "--satisfaction", 0.5)
+    assert run("episode", "active", "--json") is None and "0.50" in run("episode", "show", id)
+
+
+@pytest.mark.parametrize("as_json", [[], ["--json"]])
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("recall x", "render", "list", "show x", "delete x", "export", "forget", "stats --namespace typo"),
+        *("threads list", "threads read x", "threads delete x", "proposals list", "proposals approve x"),
+        *("episode list", "episode show x", "episode active", "episode stats"),
+    ],
+)
+def test_finding_nothing_names_the_namespaces_with_data(path, command, as_json):
+    facts().propose(Scope(path, "default", "m  e\u202e"), "Keeps bees")
+    result = CliRunner().invoke(main, [*command.split(), "--store", str(path), *as_json])
+    assert "have data: 'm  e\\u202e'." in result.stderr and "have data" not in result.stdout
+    assert ("pending in 'm  e" in result.stderr) == (command == "proposals list")
+    if result.exit_code:
+        assert len(result.stderr.splitlines()) == 1
+    elif as_json:
+        json.loads(result.stdout)
+
+
+def test_the_hint_is_short_and_comes_only_when_it_helps(run, path):
+    for number in range(12):
+        run("record", "Hello", "--namespace", f"user{number:02}")
+    assert "'user09' and 2 more." in run("show", "x", fails=True)
+    assert "user01" not in run("show", "x", "--namespace", "user00", fails=True)
+    assert "not both" in run("mcp", "--review", "--auto-approve", fails=True)

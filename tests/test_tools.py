@@ -77,3 +77,41 @@ def test_a_name_clash_is_refused(compose):
 
     with pytest.raises(InvalidInput, match="search_episodes"):
         compose(log, Clashing()).scope(user="ann").tools()
+
+
+def test_an_update_keeps_what_it_does_not_name(compose):
+    state = working_state("state")
+    ann = compose(state).scope(user="ann")
+    state.set(ann, {"trip": {"city": "Oslo", "stops": ["a"], "hotel": "Grand"}, "goal": "pack"})
+    ann.tools().call("update_state", {"changes": {"trip": {"days": 3, "stops": ["b"], "hotel": None}, "goal": None}})
+    assert state.get(ann) == {"trip": {"city": "Oslo", "stops": ["b"], "days": 3}}
+    assert state.patch(ann, {"trip": {"days": 4}}) == {"trip": {"days": 4}}
+    assert all("later conversations" in tool.description for tool in ann.tools())
+
+
+def test_null_clears_a_field_of_a_schema(compose):
+    @dataclass
+    class Plan:
+        costs: dict[str, int]
+        nights: int = 1
+        note: str | None = "none yet"
+
+    state = working_state("plan", schema=Plan)
+    ann = compose(state).scope(user="ann")
+    state.set(ann, Plan({"bed": 1, "bus": 2}, 5))
+    for changes in ({"note": None}, {"nights": None, "costs": {"bus": None, "tea": 3}}):
+        assert not ann.tools().call("update_plan", {"changes": changes}).failed
+    assert state.get(ann) == Plan({"bed": 1, "tea": 3}, 1, None)
+    assert ann.tools().call("update_plan", {"changes": {"night": 2}}).failed
+
+
+def test_a_dated_fact_is_answered_truly(compose):
+    known = facts(write="auto")
+    ann = compose(known).scope(user="ann")
+    known.record(ann, "Lives in Oslo", subject="home")
+    earlier = {"content": "Lives in Riga", "replaces": "Lives in Oslo", "at": "2001-01-01"}
+    answer = ann.tools().result("remember_facts", earlier)
+    assert answer.startswith('Saved as history. It is dated before "Lives in Oslo"')
+    for at, hint in (("2999-01-01", "future"), ("last May", "ISO")):
+        assert hint in ann.tools().call("remember_facts", {"content": "Flies", "at": at}).text
+    assert [fact.content for fact in known.list(ann)] == ["Lives in Oslo"]

@@ -143,6 +143,17 @@ class BaseBlock(Generic[S]):
         """This block as it should be when nobody reviews what a model writes."""
         return self
 
+    def attended(self) -> Self:
+        """This block as it should be when a person reviews all that a model writes."""
+        return self
+
+    def to_forget(self, scope: S, name: str) -> Sequence[Entry]:
+        """The entry that a user means by an id or a text, then any others that would still tell of it.
+
+        If there is none, it may raise `NotFound` to say what comes close.
+        """
+        return ()
+
     def sweep(self, scope: S, *, dry_run: bool = False) -> int:
         """Evict what `retention` and `max_entries` no longer allow, and return how many that is."""
         if self.retention is None and self.max_entries is None:

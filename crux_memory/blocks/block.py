@@ -4,14 +4,13 @@ import functools
 import time
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Generic, Unpack, cast
-
-import msgspec
+from typing import Any, ClassVar, Generic, Unpack, cast
 
 from crux_memory.blocks import explaining, removal, sections
 from crux_memory.blocks.base import BaseBlock, Offer, S, overdue
 from crux_memory.blocks.items import each_item
 from crux_memory.blocks.scope import workspace_of
+from crux_memory.blocks.search_tool import search_tool
 from crux_memory.blocks.shelf import Shelf
 from crux_memory.blocks.side_shelf import SideShelf
 from crux_memory.errors import Conflict, InvalidInput, NotFound
@@ -333,20 +332,11 @@ class Block(BaseBlock[S], Generic[E, S]):
         )
 
     def tools(self, scope: S) -> Iterable[Tool]:
-        def search(query: str, limit: Annotated[int, msgspec.Meta(ge=1, le=50)] = 5) -> object:
-            return [
-                {
-                    "id": hit.entry.id,
-                    "date": scope.local(hit.entry.at).date(),
-                    "label": hit.entry.caption,
-                    "text": hit.passage,
-                }
-                for hit in self.recall(scope, query, limit=limit)
-                if hit.score or not query.strip()
-            ]
+        return [search_tool(self, scope, self.recall)]
 
-        search.__doc__ = f"Search the memory '{self.title or self.id}'. The query may name a time, such as 'last week'."
-        return [Tool(self.tool_name("search"), search)]
+    def to_forget(self, scope: S, name: str) -> Sequence[Entry]:
+        entry = self.shelf(scope).get(name) if name.isprintable() else None
+        return [entry] if entry else []
 
     arecord = twin(record)
     arecord_many = twin(record_many)

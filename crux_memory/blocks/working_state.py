@@ -1,5 +1,6 @@
 """One mutable value per thread."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -18,7 +19,7 @@ from crux_memory.errors import InvalidInput
 from crux_memory.llm.tools import Tool, object_schema
 from crux_memory.model.entries import E, Entry
 from crux_memory.support.async_bridge import twin
-from crux_memory.support.times import Duration, to_duration
+from crux_memory.support.times import Duration, duration_text, to_duration
 from crux_memory.support.validation import check_json
 
 T = TypeVar("T", default=dict[str, Any])
@@ -93,6 +94,17 @@ class WorkingState(BaseBlock, Generic[T]):
 
         return scope.atomically(step)
 
+    def _merge(self, scope: BlockScope, changes: dict[str, Any]) -> T:
+        """Within a step: as `patch`, but at every depth, since a model sends only what is new."""
+        entry = self._stored(scope)
+        old = msgspec.json.decode(entry.content) if entry else {}
+        if not isinstance(old, dict):
+            raise InvalidInput("this state is a single value, so it has no fields to change")
+        if self.schema:
+            with contextlib.suppress(InvalidInput):  # a field that cannot be None goes back to its default, below
+                return self._write(scope, "patch", _merged(old, changes, keeps_nulls=True), given=changes)
+        return self._write(scope, "patch", _merged(old, changes), given=_merged({}, changes))
+
     def clear(self, scope: BlockScope) -> None:
         shelf = self.states(scope)
         scope.atomically(lambda: shelf.clear(filter(None, [shelf.get(self._id(scope))])))
@@ -141,13 +153,18 @@ class WorkingState(BaseBlock, Generic[T]):
 
     def tools(self, scope: BlockScope) -> Iterable[Tool]:
         def get() -> object:
-            """Read the working state of this conversation."""
             return _plain(self.get(scope))
 
         def update(changes: dict[str, Any]) -> object:
-            """Set some fields of this conversation's working state, such as the goal or the next step."""
-            return _plain(self.patch(scope, changes))
+            return _plain(scope.atomically(lambda: self._merge(scope, _plain(changes))))
 
+        lasts = "It carries into later conversations" if scope.thread is None else "It stays with this thread"
+        until = f"for {duration_text(self.ttl)} after its last change" if self.ttl else "until it is changed"
+        get.__doc__ = f"Read the working state. {lasts} {until}."
+        update.__doc__ = (
+            "Change fields of the working state, such as the goal or the next step. Objects merge at every depth,"
+            f" lists are replaced, and null clears a field. {lasts} {until}, so clear what is finished."
+        )
         return [
             Tool(self.tool_name("get"), get),
             Tool(self.tool_name("update"), update, writes=True, destroys=True, schema=self._tool_schema),
@@ -181,6 +198,19 @@ class WorkingState(BaseBlock, Generic[T]):
 
 def _plain(value: object) -> Any:
     return check_json(value, "the state", limits.CONTENT_BYTES)
+
+
+def _merged(old: object, changes: Any, *, keeps_nulls: bool = False) -> Any:
+    """`old` after a JSON Merge Patch: objects merge, null removes a key, and any other value replaces."""
+    if not isinstance(changes, dict):
+        return changes
+    merged = dict(old) if isinstance(old, dict) else {}
+    for key, change in changes.items():
+        if change is None and not keeps_nulls:
+            merged.pop(key, None)
+        else:
+            merged[key] = _merged(merged.get(key), change, keeps_nulls=keeps_nulls)
+    return merged
 
 
 def _shown(value: object) -> str:

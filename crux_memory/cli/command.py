@@ -6,15 +6,15 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 import platformdirs
 
 from crux_memory.blocks import BaseBlock, stored_settings
 from crux_memory.blocks.base import Purpose
-from crux_memory.blocks.catalog import Catalog, default_for
-from crux_memory.cli.output import Output, one_line
+from crux_memory.blocks.catalog import Catalog, default_for, namespaces_in_use
+from crux_memory.cli.output import Output, one_line, some_names
 from crux_memory.composer.memory import Memory
 from crux_memory.composer.stored_memory import stored_memory
 from crux_memory.errors import CruxError, InvalidInput, NotFound
@@ -66,8 +66,11 @@ def main() -> None:
 class Session:
     """One command's view of a memory."""
 
-    def __init__(self, memory: Memory, namespace: str | None, thread: str | None, output: Output) -> None:
-        self.memory, self.given_namespace, self.output = memory, namespace, output
+    def __init__(
+        self, memory: Memory, namespace: str | None, thread: str | None, as_json: bool, stream: TextIO
+    ) -> None:
+        self.memory, self.given_namespace = memory, namespace
+        self.output = Output(as_json, stream, self.where_else)
         if namespace is None:
             namespace = (
                 DEFAULT if namespaces.needs_input(memory.namespace) else namespaces.resolve(memory.namespace, {})
@@ -78,6 +81,14 @@ class Session:
     def catalog(self) -> Catalog:
         return Catalog(self.memory.store, self.memory.id, self.memory.blocks)
 
+    def where_else(self) -> str:
+        """For a command that found nothing: the other namespaces with data, unless the user chose one that has some."""
+        in_use = namespaces_in_use(self.memory.store, self.memory.id)
+        others = [name for name in in_use if name != self.scope.namespace]
+        if not others or (self.given_namespace != DEFAULT and self.given_namespace in in_use):
+            return ""
+        return f"Other namespaces have data: {some_names(others)}. Choose one with --namespace."
+
     def blocks(self, id: str | None, is_usable: Callable[[BaseBlock], bool]) -> list[Any]:
         """The block with this id; or else all that the command can use, less the shared ones."""
         usable = [block for block in self.memory.blocks if is_usable(block)]
@@ -86,13 +97,13 @@ class Session:
         if found := [block for block in usable if block.id == id]:
             return found
         options = ", ".join(block.id for block in usable)
-        raise NotFound(f"{id!r} is not a block that this command can use; those are: {options or 'none'}")
+        raise InvalidInput(f"{id!r} is not a block that this command can use; those are: {options or 'none'}")
 
     def block(self, id: str | None, *purposes: Purpose) -> Any:
         """The block with this id, which must have one of these purposes; or else the first with the first of them."""
         found = self.blocks(id, lambda block: block.purpose in purposes)
         if not found:
-            raise NotFound(f"the memory {self.memory.id!r} has no {default_for(purposes[0]).id} block")
+            raise InvalidInput(f"the memory {self.memory.id!r} has no {default_for(purposes[0]).id} block")
         return min(found, key=lambda block: purposes.index(block.purpose))
 
 
@@ -128,12 +139,17 @@ def command(
             **options: Any,
         ) -> None:
             with contextlib.ExitStack() as stack:
-                output = Output(as_json, sys.stdout)
+                stdout = sys.stdout
                 stack.enter_context(
                     contextlib.redirect_stdout(sys.stderr)
                 )  # what an app prints is no part of our output
                 opened = _open(stack, store, memory, app, creates, any_memory or options.get("everything", False))
-                run(Session(opened, namespace, thread, output), **options)
+                session = Session(opened, namespace, thread, as_json, stdout)
+                try:
+                    run(session, **options)
+                except NotFound as error:
+                    message, hint = one_line(str(error)), session.where_else()
+                    raise click.ClickException(f"{message.rstrip('.')}. {hint}" if hint else message) from None
 
         return wrapper
 

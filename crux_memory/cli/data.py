@@ -47,6 +47,8 @@ def stats(session: Session) -> None:
     counts = {block.id: 0 for block in memory.blocks} | session.catalog.totals(session.given_namespace)
     about = {"store": str(getattr(memory.store, "path", memory.store)), "memory": memory.id, "namespaces": len(sizes)}
     session.output.fields(about | {"blocks": counts}, about | {f"block {id}": count for id, count in counts.items()})
+    if session.given_namespace and not sizes:
+        session.output.found_nothing()
 
 
 @command(main, "forget")
@@ -105,6 +107,8 @@ def reindex(session: Session) -> None:
     with progress_bar("Embedding") as progress:
         counts = session.memory.reindex(namespace=session.given_namespace, progress=progress)
     session.output.text(counts, f"Embedded {counted(counts)}.")
+    if session.given_namespace and not any(counts.values()):
+        session.output.found_nothing()
 
 
 @command(main, "import", creates=True)

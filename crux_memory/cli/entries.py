@@ -14,7 +14,7 @@ from crux_memory.blocks import BaseBlock, Block
 from crux_memory.cli.command import Session, block_option, command, main, tags_option
 from crux_memory.cli.output import one_line
 from crux_memory.composer.scope import Scope
-from crux_memory.composer.stored_memory import find, own_fields
+from crux_memory.composer.stored_memory import delete_whole, find, own_fields
 from crux_memory.model.entries import Entry
 from crux_memory.model.json_form import plain
 
@@ -107,7 +107,7 @@ def recall(session: Session, query: str, block: str | None, explain: bool, **opt
     found = [pair for pair in found if pair[1].score] or found
     found = sorted(found, key=lambda pair: (pair[1].score, pair[1].entry.at), reverse=True)[: options["limit"]]
     if query.strip() and found and not found[0][1].score:
-        click.echo("Nothing matches; these are the latest entries.", err=True)
+        session.output.found_nothing("Nothing matches; these are the latest entries.")
     rows = []
     for one, hit in found:
         reasons = [
@@ -131,6 +131,8 @@ def render(session: Session, query: str | None, budget: int | None) -> None:
     prompt = session.scope.render(query, budget=budget)
     counted = {"tokens": prompt.tokens, "tokenizer": prompt.tokenizer} if session.output.as_json else {}
     session.output.text({"text": prompt.text, **counted, "sections": prompt.sections}, prompt.text)
+    if not prompt.sections:
+        session.output.found_nothing()
 
 
 @command(main, "list")
@@ -165,11 +167,15 @@ def show(session: Session, id: str) -> None:
 
 @command(main, "delete")
 @click.argument("id")
-def delete(session: Session, id: str) -> None:
+@click.option("--with-history", is_flag=True, help="Also a fact's earlier versions and pending proposals.")
+def delete(session: Session, id: str, with_history: bool) -> None:
     """Delete an entry from every block, with what was derived from it."""
-    (_, entry), removed = find(session.scope, id), set[str]()
+    (block, entry), removed = find(session.scope, id), set[str]()
     session.memory.subscribe(lambda event: removed.update(event.ids if event.op == "delete" else ()))
-    session.scope.delete(id)
+    if with_history:
+        delete_whole(session.scope, [block], id)
+    else:
+        session.scope.delete(id)
     derived = sorted(removed - {id})
-    also = f", and {len(derived)} derived from it" if derived else ""
+    also = f", and {len(derived)} {'that went with' if with_history else 'derived from'} it" if derived else ""
     session.output.text({"deleted": id, "derived": derived}, f"Deleted {id} ({one_line(entry.content[:60])!r}){also}.")

@@ -14,6 +14,7 @@ from crux_memory.model.json_form import plain
 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CELL_CHARACTERS = 300
+_MOST_NAMED = 10
 _UNBROKEN = ("id", "when", "started", "last", "score")
 
 
@@ -33,6 +34,12 @@ def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} from {block}" for block, count in counts.items() if count) or "no entries"
 
 
+def some_names(names: Sequence[str]) -> str:
+    """The first few, quoted, with whatever cannot be printed as an escape."""
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(repr, names[:_MOST_NAMED])) + more
+
+
 def _shown(value: object) -> str:
     if isinstance(value, datetime):
         return value.isoformat(" ", "minutes")[:16]
@@ -48,8 +55,13 @@ def _shown(value: object) -> str:
 class Output:
     """Each method takes the value for `--json` first, then what to show a person."""
 
-    def __init__(self, as_json: bool, stream: TextIO) -> None:
-        self.as_json, self.stream = as_json, stream
+    def __init__(self, as_json: bool, stream: TextIO, where_else: Callable[[], str]) -> None:
+        self.as_json, self.stream, self._where_else = as_json, stream, where_else
+
+    def found_nothing(self, note: str = "") -> None:
+        """Tell a person so, and where else there is data. It goes to standard error, which scripts do not parse."""
+        for line in filter(None, (note, self._where_else())):
+            click.echo(inert(line), err=True)
 
     def line(self, text: str) -> None:
         with contextlib.redirect_stdout(self.stream):  # for click, which mends a stream set to ASCII
@@ -71,10 +83,12 @@ class Output:
     def table(self, value: Any, rows: Iterable[Mapping[str, object]], empty: str) -> None:
         if self.as_json:
             self.text(value, "")
+            if not value:
+                self.found_nothing()
         elif cells := [{name: _cell(one) for name, one in row.items()} for row in rows]:
             self.line(_for_terminal(cells, self.stream) if self.stream.isatty() else _for_pipe(cells))
         else:
-            click.echo(inert(empty), err=True)
+            self.found_nothing(empty)
 
 
 def _cell(value: object) -> str:

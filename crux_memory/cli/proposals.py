@@ -3,7 +3,9 @@
 import click
 
 from crux_memory.blocks.facts.model import Fact, Proposal
+from crux_memory.blocks.facts.review import ReviewedFacts
 from crux_memory.cli.command import Session, command, main
+from crux_memory.cli.output import some_names
 
 
 @main.group()
@@ -20,6 +22,13 @@ def list_(session: Session) -> None:
         for one in found
     )
     session.output.table(found, rows, f"No proposals are pending in {session.scope.namespace!r}.")
+    if not found and (elsewhere := _namespaces_with_proposals(session)):
+        click.echo(f"Proposals are pending in {some_names(elsewhere)}.", err=True)
+
+
+def _namespaces_with_proposals(session: Session) -> list[str]:
+    stored = session.memory.store.partitions(session.memory.id).items()
+    return sorted({at.namespace for at, summary in stored if at.kind == ReviewedFacts.proposed.name and summary.size})
 
 
 def _effect(proposal: Proposal) -> str:

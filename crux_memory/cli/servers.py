@@ -5,25 +5,38 @@ import contextlib
 import attrs
 import click
 
+from crux_memory.blocks import BaseBlock
 from crux_memory.cli.command import Session, command, main
+from crux_memory.cli.shell import ShellCommands
 from crux_memory.composer.memory import Memory
+from crux_memory.composer.stored_memory import default_block_ids
 from crux_memory.errors import require
 
 
 @command(main, "mcp", creates=True)
-@click.option("--auto-approve", is_flag=True, help="Save the model's facts at once, with no review.")
-def mcp(session: Session, auto_approve: bool) -> None:
+@click.option("--auto-approve", is_flag=True, help="Save the model's facts at once, whatever the app's write= says.")
+@click.option("--review", is_flag=True, help="Hold the model's facts until you approve them.")
+def mcp(session: Session, auto_approve: bool, review: bool) -> None:
     """Serve one namespace to an MCP host, on standard input and output."""
+    if auto_approve and review:
+        raise click.UsageError("Give --auto-approve or --review, not both.")
     require("mcp", "mcp")
     from crux_memory.mcp_server import serve
 
-    scope = session.scope
-    if auto_approve:
-        memory = session.memory
-        config = attrs.evolve(memory.config, blocks=[block.unattended() for block in memory.blocks])
-        scope = Memory(memory.id, memory.store, memory.namespace, config).scope_named(scope.namespace, scope.thread)
+    memory, default_ids = session.memory, default_block_ids(session.memory)
+
+    def as_served(block: BaseBlock) -> BaseBlock:
+        """A host already asks its user about tool calls, so a block that no app has configured saves at once."""
+        if review:
+            return block.attended()
+        return block.unattended() if auto_approve or block.id in default_ids else block
+
+    config = attrs.evolve(memory.config, blocks=[*map(as_served, memory.blocks)])
+    served = Memory(memory.id, memory.store, memory.namespace, config)
+    scope = served.scope_named(session.scope.namespace, session.scope.thread)
+    given = click.get_current_context().params
     with contextlib.redirect_stdout(session.output.stream):
-        serve(scope)
+        serve(scope, ShellCommands(scope, given["store"], given["app"]))
 
 
 @command(main, "inspect", any_memory=True)

@@ -7,7 +7,7 @@ import click
 
 from crux_memory.blocks.tasks.emotions import Emotion
 from crux_memory.blocks.tasks.model import Outcome, Step, StepOutcome, Task
-from crux_memory.blocks.tasks.tracker import TaskTracker
+from crux_memory.blocks.tasks.tools import TaskBlock
 from crux_memory.cli.command import Session, block_option, command, main, tags_option
 from crux_memory.cli.entries import json_value
 
@@ -17,8 +17,8 @@ def episode() -> None:
     """Track tasks from start to outcome."""
 
 
-def _tasks(session: Session, id: str | None) -> TaskTracker:
-    tracker: TaskTracker = session.block(id, "tasks")
+def _tasks(session: Session, id: str | None) -> TaskBlock:
+    tracker: TaskBlock = session.block(id, "tasks")
     return tracker
 
 
@@ -38,6 +38,7 @@ def _step_line(step: Step) -> str:
 @click.option("--complexity", type=int, help="From 1 to 10.")
 @click.option("--context", callback=json_value, metavar="JSON")
 @click.option("--parent", help="Another episode's id.")
+@click.option("--emotion", type=click.Choice(get_args(Emotion)))
 @tags_option
 def start(session: Session, goal: str | None, block: str | None, **fields: Any) -> None:
     """Start an episode, and print its id."""
@@ -60,6 +61,18 @@ def step(session: Session, id: str, action: str, block: str | None, **fields: An
     """Log a step."""
     logged = _tasks(session, block).log_step(session.scope, id, action, **fields)
     session.output.text(logged, f"Logged step {logged.number}.")
+
+
+@command(episode, "decide")
+@click.argument("id")
+@click.argument("choice")
+@block_option
+@click.option("--rationale")
+@click.option("--alternative", "alternatives", multiple=True, help="May be given more than once.")
+def decide(session: Session, id: str, choice: str, block: str | None, **fields: Any) -> None:
+    """Log a decision."""
+    decision = _tasks(session, block).log_decision(session.scope, id, choice, **fields)
+    session.output.text(decision, "Logged the decision.")
 
 
 @command(episode, "complete")
@@ -101,9 +114,25 @@ def list_(session: Session, block: str | None, **filters: Any) -> None:
 @block_option
 def show(session: Session, id: str, block: str | None) -> None:
     """Print an episode with its steps."""
-    task = _tasks(session, block).get(session.scope, id)
+    _print_task(session, _tasks(session, block).get(session.scope, id))
+
+
+@command(episode, "active")
+@block_option
+def active(session: Session, block: str | None) -> None:
+    """Print the episode that is under way in the thread, if there is one."""
+    if task := _tasks(session, block).active(session.scope):
+        _print_task(session, task)
+        return
+    if session.output.as_json:
+        session.output.text(None, "")
+    session.output.found_nothing(f"No episode is active in {session.scope.namespace!r}.")
+
+
+def _print_task(session: Session, task: Task) -> None:
     names = ("id", "goal", "type", "domain", "tags", "parent", "at", "duration", "verdict", "quality", "insights")
     fields = {name: getattr(task, name) for name in names} | {
+        "satisfaction": task.satisfaction,
         "status": f"{_status(task)}, archived" if task.archived else _status(task),
         "journey": " → ".join(change.emotion for change in task.journey),
         "decisions": [decision.choice for decision in task.decisions],
@@ -118,6 +147,8 @@ def stats(session: Session, block: str | None) -> None:
     """Count episodes, successes and breakthroughs."""
     found = _tasks(session, block).stats(session.scope)
     session.output.fields(found, attrs.asdict(found))
+    if not found.total:
+        session.output.found_nothing()
 
 
 def _change(name: str, done: str, help: str) -> None:

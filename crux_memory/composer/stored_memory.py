@@ -1,11 +1,12 @@
 """A memory as the command line and the inspector find it in a store, without the app's code."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import attrs
 
-from crux_memory.blocks import BaseBlock, Block, catalog
+from crux_memory.blocks import BaseBlock, Block, catalog, stored_settings
 from crux_memory.blocks.titles import TITLES
 from crux_memory.composer import erasing
 from crux_memory.composer.config import Config
@@ -15,7 +16,7 @@ from crux_memory.errors import NotFound
 from crux_memory.model.entries import Entry
 from crux_memory.records import codec, derivation
 from crux_memory.stores import Store
-from crux_memory.support.validation import check_name
+from crux_memory.support.validation import check_name, check_text
 
 
 def stored_memory(store: Store, id: str) -> Memory:
@@ -33,6 +34,13 @@ def stored_memory(store: Store, id: str) -> Memory:
 def _shown_as_episodes(block: BaseBlock) -> BaseBlock:
     """Entries of which nothing is known read best in time order, with their dates."""
     return block if block.purpose else type(catalog.default_for("episodes"))(block.id)
+
+
+def default_block_ids(memory: Memory) -> Sequence[str]:
+    """The ids of the blocks whose settings no app has chosen."""
+    if memory.config.is_app or stored_settings.load(memory.store, memory.id):
+        return []
+    return [block.id for block in catalog.default_blocks()]
 
 
 def custom_blocks(memory: Memory) -> Sequence[str]:
@@ -55,6 +63,28 @@ def find(scope: Scope, id: str, prefer: str | None = None) -> tuple[BaseBlock, E
         if entry and not derivation.is_trace(partition):
             return block, entry
     raise NotFound(f"the entry {id!r} was not found in {scope.namespace!r}")
+
+
+def delete_whole(scope: Scope, blocks: Sequence[BaseBlock], name: str) -> Sequence[Entry]:
+    """Delete what a user means by an id or a text, with its history. Returns those entries, the named one first."""
+    name = check_text(name, "the id").strip()
+
+    def step() -> Sequence[Entry]:
+        found, hints = dict[str, Entry](), []
+        for block in blocks:
+            try:
+                found |= {entry.id: entry for entry in block.to_forget(scope, name)}
+            except NotFound as near_miss:
+                hints.append(str(near_miss))
+        if not found:
+            hint = " ".join(hints) or "A search gives ids."
+            raise NotFound(f"Nothing was deleted, since nothing has the id or exact text {name!r:.200}. {hint}")
+        for id in found:
+            with contextlib.suppress(NotFound):  # it was drawn from one before it, and went with that
+                scope.delete(id)
+        return list(found.values())
+
+    return scope.atomically(step)
 
 
 def own_fields(scope: Scope, block: BaseBlock, entry: Entry) -> dict[str, Any]:

@@ -77,6 +77,14 @@ def object_schema(kind: Any) -> dict[str, Any]:
     return schema | ({"$defs": definitions} if definitions else {})
 
 
+@attrs.frozen
+class Answer:
+    """A tool's result as a sentence, with the same as fields for an MCP host. An app's model gets the sentence."""
+
+    text: str
+    fields: Mapping[str, Any]
+
+
 class ToolResult(NamedTuple):
     text: str  # JSON
     failed: bool = False
@@ -117,11 +125,17 @@ class Tools:
 
     def result(self, name: str, arguments: Mapping[str, Any] | str) -> Any:
         """What a tool returns, as JSON's types. A failure is raised."""
+        answer = self.answer(name, arguments)
+        return answer.text if isinstance(answer, Answer) else answer
+
+    def answer(self, name: str, arguments: Mapping[str, Any] | str) -> Any:
+        """As `result`, but an `Answer` keeps its fields."""
         if not isinstance(name, str) or name not in self._tools:
             raise NotFound(f"there is no tool {name!r:.80}; the memory's tools are {', '.join(self._tools)}")
         if self._tools[name].writes:
             self._before_writing()
-        return check_json(self._tools[name](arguments), "the result", 1 << 26, levels=64)
+        returned = self._tools[name](arguments)
+        return returned if isinstance(returned, Answer) else check_json(returned, "the result", 1 << 26, levels=64)
 
     def call(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> ToolResult:
         """Run a tool. A mistake that the model could put right comes back as a result, and is not raised."""

@@ -29,7 +29,10 @@ class ModelWrites(ReviewedFacts):
     write: Literal["propose", "auto", "manual"] = setting("write", "propose", one_of("propose", "auto", "manual"))
 
     def unattended(self) -> Self:
-        return attrs.evolve(self, write="auto") if self.write == "propose" else self
+        return attrs.evolve(self, write="auto", extract=None if self.write == "manual" else self.extract)
+
+    def attended(self) -> Self:
+        return attrs.evolve(self, write="propose") if self.write == "auto" else self
 
     def _offer(self, scope: BlockScope, content: str, fields: Mapping[str, Any]) -> Outcome:
         """Within a step: take a fact that a model found, as `write` says."""

@@ -12,7 +12,7 @@ from crux_memory.support.validation import check_name
 
 
 class Proposals:
-    """The pending proposals of a scope's blocks. No tool reaches these calls."""
+    """The pending proposals of a scope's blocks. No tool approves, rejects or edits one."""
 
     def __init__(self, scope: BlockScope, blocks: Callable[[], Iterable[object]]) -> None:
         self._scope, self._blocks = scope, blocks

@@ -1,30 +1,26 @@
 """The tools with which a model saves and retracts facts."""
 
 import functools
-import json
-import re
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, ClassVar
 
-from crux_memory.blocks.facts import attribution
+from crux_memory.blocks.facts import answers, attribution, naming
 from crux_memory.blocks.facts.context import message_logs
-from crux_memory.blocks.facts.model import Fact, Unattributed, label
-from crux_memory.blocks.facts.model_writes import ModelWrites, Outcome
+from crux_memory.blocks.facts.model import Fact, Proposal, Unattributed, label
+from crux_memory.blocks.facts.model_writes import ModelWrites
 from crux_memory.blocks.facts.origins import Origins
 from crux_memory.blocks.scope import BlockScope
 from crux_memory.blocks.shelf import Shelf
 from crux_memory.blocks.side_shelf import SideShelf
 from crux_memory.errors import InvalidInput, NotFound
-from crux_memory.llm.tools import Tool
+from crux_memory.llm.tools import Answer, Tool
 from crux_memory.model.entries import Entry
 from crux_memory.model.turns import Turn
-from crux_memory.support.validation import check_text
 
 _EARLIER_MESSAGES = 50  # that a fact saved through a tool is traced to
 _LONGEST_TURN = timedelta(hours=1)  # from such a save to the capture of its turn
-_MOST_QUOTED, _QUOTED_CHARACTERS = 20, 300  # facts in a tool's answer
-_AGE_NOTE = re.compile(r" \(as of [\d-]+\)$")
+_ZONES_APART = timedelta(days=1)  # by so much, a model's today may be ahead of the clock
 
 
 class FactTools(ModelWrites):
@@ -35,11 +31,20 @@ class FactTools(ModelWrites):
     unattributed = SideShelf(Unattributed, per_thread=True, expires=False)
 
     def tools(self, scope: BlockScope) -> Iterable[Tool]:
-        def remember(content: str, subject: str | None = None, replaces: str | None = None, pin: bool = False) -> str:
-            return scope.atomically(functools.partial(self._remember, scope, content, subject or None, replaces, pin))
+        def remember(
+            content: str,
+            subject: str | None = None,
+            replaces: str | None = None,
+            pin: bool = False,
+            at: str | None = None,
+        ) -> Answer:
+            fields: dict[str, Any] = {"subject": subject or None, "alongside": True, "pinned": pin or None}
+            if at:
+                fields["at"] = self._past_time(scope, content, at)
+            return scope.atomically(functools.partial(self._remember, scope, content, replaces, fields))
 
-        def retract(fact: str) -> str:
-            """Withdraw a saved memory that is wrong or no longer true. Give its id or its exact text."""
+        def retract(fact: str) -> Answer:
+            """Withdraw a memory that is wrong or no longer true; it stays in history. Give its id or exact text."""
             return scope.atomically(functools.partial(self._retract, scope, fact))
 
         remember.__doc__ = (
@@ -47,6 +52,7 @@ class FactTools(ModelWrites):
             " A subject, such as 'allergy', groups memories and replaces none. If this makes a saved memory untrue,"
             " give that one's id or exact text as replaces. Set pin to ask that a new or saved memory, which must"
             " never be missed, comes first in every conversation; a person decides."
+            " at is the ISO date when it became true, if that was in the past."
         )
         return [
             *super().tools(scope),
@@ -54,17 +60,28 @@ class FactTools(ModelWrites):
             Tool(self.tool_name("retract"), retract, writes=True),
         ]
 
-    def _remember(self, scope: BlockScope, content: str, subject: str | None, replaces: str | None, pin: bool) -> str:
+    def _past_time(self, scope: BlockScope, content: str, at: str) -> datetime:
+        """A fact dated in the future would outrank every correction until then."""
+        instant, now = self.draft_entry(scope, content, at=at).at, scope.now()
+        if instant - now > _ZONES_APART:
+            raise InvalidInput("at is when it became true, so it cannot be in the future; put that date in the content")
+        return min(instant, now)
+
+    def _remember(self, scope: BlockScope, content: str, replaces: str | None, given: dict[str, Any]) -> Answer:
         # A proposal keeps its id when it is approved, so a model can correct what is still waiting.
         named = self._named(scope, replaces, [self.shelf(scope), self.proposed(scope)]) if replaces else None
-        fields = {"subject": subject, "replaces": named and named.id, "alongside": True, "pinned": pin or None}
+        fields = given | {"replaces": named and named.id}
         fact = self.draft_entry(scope, content, **fields)
         known, outdated = self.repeated_by(scope, fact), self.outdated_by(scope, fact)
+        later = [old for old in outdated if self._outlasts(scope, old, fact, fields)]
+        replaced = [old for old in outdated if old not in later]
         same_before = {same.id for same in self.shelf(scope).find(label("content", fact.content))}
-        support = self._thread_support(scope, fact, outdated)
+        support = self._thread_support(scope, fact, replaced)
         origins = Origins(scope, self.origins(scope))
         is_only_from_here = not known or origins.is_this_thread(known)
         outcome = self._offer(scope, content, fields | {"sources": support})
+        if outcome.written:
+            replaced += self._settle_proposals(scope, outcome.written, named)
         saved = known or outcome.written or outcome.waiting
         if saved:
             if is_only_from_here and (known or saved.id not in same_before):
@@ -73,31 +90,48 @@ class FactTools(ModelWrites):
             self._look_again_at_capture(scope, saved, support, is_new)
         on_subject = self.on_subject(scope, (saved or fact).subject)
         others = [other for other in on_subject if other not in outdated and not (saved and other.id == saved.id)]
-        return _answer(outcome, outdated, others)
+        return answers.remembered(outcome, known, replaced, later, others)
 
-    def _retract(self, scope: BlockScope, name: str) -> str:
-        fact = self._named(scope, name, [self.shelf(scope)])
-        outcome = self._offer_retraction(scope, fact, scope.now())
-        if outcome.written:
-            return f"Retracted: {_quoted([fact])}."
-        if outcome.waiting:
-            return f"The retraction waits for a person to review. Until then this stays: {_quoted([fact])}."
-        return "Not retracted: a person has rejected that before."
+    def _settle_proposals(self, scope: BlockScope, written: Fact, named: Fact | None) -> list[Fact]:
+        """Drop the proposals that a fact saved at once repeats or corrects, and return the one that it corrects."""
+        shelf = self.proposed(scope)
+        same = [one for one in shelf.find(label("content", written.content)) if self.repeated_by(scope, one)]
+        corrected = [named] if isinstance(named, Proposal) else []
+        settled = [one for one in (*same, *corrected) if one.action == "add" and not one.pinned]
+        for proposal in settled:
+            shelf.remove(proposal.id)
+        return [proposal for proposal in settled if proposal not in same]
+
+    def _retract(self, scope: BlockScope, name: str) -> Answer:
+        fact = self._named(scope, name, [self.shelf(scope), self.proposed(scope)])
+        if isinstance(fact, Proposal):
+            raise NotFound(f"nothing was changed, since this is only a proposal so far: {answers.quoted([fact])}")
+        return answers.retracted(self._offer_retraction(scope, fact, scope.now()), fact)
 
     def _named(self, scope: BlockScope, name: str, shelves: Sequence[Shelf[Any]]) -> Fact:
-        """The fact that a model means by an id, or by its text as it was saved or as a prompt shows it."""
-        name = check_text(name, "the memory's id or text").strip()
-        for shelf in shelves:
-            by_id: Fact | None = shelf.get(name) if name.isprintable() else None
-            found = [by_id] if by_id else next(filter(None, map(shelf.find, _labels_for(name))), [])
-            if len(found) > 1:
-                raise InvalidInput(f"several memories have that text, so give the id of one: {_quoted(found)}")
-            if found:
-                return found[0]
+        if fact := naming.named(name, shelves):
+            return fact
         raise NotFound(
             f"nothing was changed, since no current memory has the id or text {name!r:.200};"
             f" {self.tool_name('search')} finds memories with their ids"
         )
+
+    def to_forget(self, scope: BlockScope, name: str) -> Sequence[Entry]:
+        """A fact goes with its earlier versions, and with the proposals that repeat it or would change it."""
+        shelves: list[Shelf[Any]] = [self.shelf(scope), self.proposed(scope), self.replaced(scope)]
+        everything = [fact for shelf in shelves for fact in shelf.newest()]
+        if fact := naming.named(name, shelves):
+            going = naming.with_its_traces(fact, everything)
+            current = [one for one in going if not (one.replaced_at or isinstance(one, Proposal))]
+            if current and fact not in current:  # whoever names an old version may well want to keep its correction
+                raise InvalidInput(
+                    f"Nothing was deleted, since what is known now was drawn from that one: {answers.quoted(current)}."
+                    " Delete that to erase both, and save again whatever should stay."
+                )
+            return going
+        if alike := naming.closest(name, everything):
+            raise NotFound(f"The closest in {self.id}, with its history and proposals: {answers.quoted(alike)}.")
+        return ()
 
     # What a saved fact depends on
 
@@ -170,39 +204,3 @@ def _attributed(fact: Fact, saved: Unattributed, earlier: Sequence[Entry], turn:
     if saved.support and len(others) == len(fact.statements):  # that support has gone with a deleted message
         return fact
     return fact.stated_in([*others, tuple(dict.fromkeys(support))])
-
-
-def _labels_for(text: str) -> list[str]:
-    """The labels of the facts that `text` may quote, likeliest first. A prompt adds a dash, a subject and a date."""
-    line = _AGE_NOTE.sub("", text.removeprefix("- "))
-    subject, _, rest = line.partition(": ")
-    bare = line.rstrip(".。")
-    return [
-        label("content", text),
-        label("claim", subject, rest),
-        *(label("content", bare + end) for end in ("", ".", "。")),
-    ]
-
-
-def _answer(outcome: Outcome, outdated: Sequence[Fact], others: Sequence[Fact]) -> str:
-    """Tells a model what became of its fact, and what else holds on the subject, so that it can put that right."""
-    written, waiting = outcome
-    if written:
-        said = ["Saved.", f"It replaced: {_quoted(outdated)}." if outdated else ""]
-    elif waiting and waiting.action == "add":
-        said = ["Saved for a person to review.", f"If approved, it replaces: {_quoted(outdated)}." if outdated else ""]
-    else:
-        said = ["It is already known." if waiting else "Not saved: it is already known, or was rejected before."]
-    if waiting and (waiting.pinned or waiting.action == "pin"):
-        said.append("The pin waits for a person to review.")
-    if others:
-        said.append(f"Also known on this subject: {_quoted(others)}. Retract any that is no longer true.")
-    return " ".join(filter(None, said))
-
-
-def _quoted(facts: Sequence[Fact]) -> str:
-    shown = [
-        f"{json.dumps(fact.content[:_QUOTED_CHARACTERS], ensure_ascii=False)} (id {fact.id})"
-        for fact in facts[:_MOST_QUOTED]
-    ]
-    return ", ".join(shown) + (f" and {len(facts) - len(shown)} more" if len(facts) > len(shown) else "")

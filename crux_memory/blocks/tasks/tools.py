@@ -1,7 +1,7 @@
 """A task's whole lifecycle as tools, for a model that tracks its own work."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 import msgspec
 
@@ -17,6 +17,12 @@ Limit = Annotated[int, msgspec.Meta(ge=1, le=100)]
 Offset = Annotated[int, msgspec.Meta(ge=0)]
 
 
+class TaskBlock(TaskTracker, Protocol):
+    """A tracker that can also say which task is under way."""
+
+    def active(self, scope: Any) -> Task | None: ...
+
+
 def _brief(task: Task) -> dict[str, Any]:
     fields = {"goal": clip(task.content, 1000), "started_at": task.at, "outcome": task.outcome, "tags": task.tags}
     return {"episode_id": task.id, **fields, "step_count": len(task.steps), "final_emotion": task.final_emotion}
@@ -26,7 +32,7 @@ def _done(episode_id: str, message: str) -> dict[str, Any]:
     return {"success": True, "episode_id": episode_id, "message": message}
 
 
-def task_tools(block: TaskTracker, scope: BlockScope) -> Sequence[Tool]:
+def task_tools(block: TaskBlock, scope: BlockScope) -> Sequence[Tool]:
     def start_episode(
         goal: str,
         type: str | None = None,
@@ -35,10 +41,19 @@ def task_tools(block: TaskTracker, scope: BlockScope) -> Sequence[Tool]:
         context: dict[str, Any] | None = None,
         tags: list[str] | None = None,
         parent: str | None = None,
+        emotion: Emotion | None = None,
     ) -> object:
         """Start tracking a task, so that later tasks can learn from it. Complexity is 1 to 10."""
         task = block.start(
-            scope, goal, type=type, domain=domain, complexity=complexity, context=context, tags=tags, parent=parent
+            scope,
+            goal,
+            type=type,
+            domain=domain,
+            complexity=complexity,
+            context=context,
+            tags=tags,
+            parent=parent,
+            emotion=emotion,
         )
         return _done(task.id, "Episode started")
 
@@ -50,12 +65,32 @@ def task_tools(block: TaskTracker, scope: BlockScope) -> Sequence[Tool]:
         output: str | None = None,
         reasoning: str | None = None,
         emotion: Emotion | None = None,
+        latency_ms: float | None = None,
+        entropy: float | None = None,
     ) -> object:
-        """Note one thing that you tried in an episode, and how it went."""
+        """Note one thing that you tried in an episode, and how it went. Put any error in output.
+        Entropy is how unsure you were, 0 to 1.
+        """
         step = block.log_step(
-            scope, episode_id, action, outcome=outcome, tool=tool, output=output, reasoning=reasoning, emotion=emotion
+            scope,
+            episode_id,
+            action,
+            outcome=outcome,
+            tool=tool,
+            output=output,
+            reasoning=reasoning,
+            emotion=emotion,
+            latency_ms=latency_ms,
+            entropy=entropy,
         )
         return _done(episode_id, f"Step {step.number} logged")
+
+    def log_decision(
+        episode_id: str, choice: str, rationale: str | None = None, alternatives: list[str] | None = None
+    ) -> object:
+        """Note a choice that you made in an episode."""
+        block.log_decision(scope, episode_id, choice, rationale=rationale, alternatives=alternatives or ())
+        return _done(episode_id, "Decision logged")
 
     def complete_episode(
         episode_id: str,
@@ -64,16 +99,26 @@ def task_tools(block: TaskTracker, scope: BlockScope) -> Sequence[Tool]:
         insights: list[str] | None = None,
         artifacts: list[str] | None = None,
         quality: float | None = None,
+        satisfaction: float | None = None,
     ) -> object:
-        """End an episode. Insights are lessons for similar tasks, and quality is 0 to 10."""
+        """End an episode. Insights are lessons for similar tasks. Quality is 0 to 10, and satisfaction 0 to 1."""
         task = block.complete(
-            scope, episode_id, outcome, verdict=verdict, insights=insights, artifacts=artifacts, quality=quality
+            scope,
+            episode_id,
+            outcome,
+            verdict=verdict,
+            insights=insights,
+            artifacts=artifacts,
+            quality=quality,
+            satisfaction=satisfaction,
         )
         return _done(episode_id, "Episode completed") | _brief(task)
 
-    def get_episode(episode_id: str, limit: Limit = 50, offset: Offset = 0) -> object:
-        """Read an episode, with a page of its steps."""
-        task = block.get(scope, episode_id)
+    def get_episode(episode_id: str | None = None, limit: Limit = 50, offset: Offset = 0) -> object:
+        """Read an episode, with a page of its steps. With no id, the active one."""
+        task = block.get(scope, episode_id) if episode_id else block.active(scope)
+        if task is None:
+            return {"episode_id": None, "message": "No episode is active"}
         page = plain(
             task.replace(
                 steps=task.steps[offset : offset + limit],
@@ -91,6 +136,10 @@ def task_tools(block: TaskTracker, scope: BlockScope) -> Sequence[Tool]:
         found = block.list(scope, limit=limit + 1, offset=offset, completed=completed, archived=archived)
         return {"episodes": [*map(_brief, found[:limit])], "next_offset": _next(offset + limit, offset + len(found))}
 
+    def get_episode_stats() -> object:
+        """Count episodes, successes and breakthroughs. Durations are in seconds."""
+        return plain(block.stats(scope))
+
     def archive_episode(episode_id: str) -> object:
         """Hide an episode and its lessons until it is restored."""
         block.archive(scope, episode_id)
@@ -106,10 +155,10 @@ def task_tools(block: TaskTracker, scope: BlockScope) -> Sequence[Tool]:
         block.delete(scope, episode_id)
         return _done(episode_id, "Episode deleted permanently")
 
-    writers = (start_episode, log_step, complete_episode, archive_episode, restore_episode)
+    writers = (start_episode, log_step, log_decision, complete_episode, archive_episode, restore_episode)
     return [
         *(Tool(function.__name__, function, writes=True) for function in writers),
-        *(Tool(function.__name__, function) for function in (get_episode, list_episodes)),
+        *(Tool(function.__name__, function) for function in (get_episode, list_episodes, get_episode_stats)),
         Tool("delete_episode", delete_episode, writes=True, destroys=True),
     ]
 
