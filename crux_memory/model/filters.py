@@ -34,6 +34,10 @@ class Filter:
     _written: Any
     mask: _Clause = attrs.field(eq=False, repr=False)
 
+    def passes(self, metadata: Mapping[str, Any]) -> bool:
+        """The filter applied to one entry, with no index."""
+        return bool(self.mask(lambda path, test: np.array([test(value_at(metadata, path))]))[0])
+
 
 def parse_where(where: Mapping[str, Any] | None, what: str = "where") -> Filter | None:
     """Compile a filter, or return None if it is empty. Keys side by side must all hold."""

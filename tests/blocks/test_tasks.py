@@ -148,7 +148,6 @@ def test_track_records_an_exception_as_a_failure(ann):
     assert ann.render("deploy").text.splitlines()[1:] == [
         "- FAILED: Deploy the shop",
         "  Verdict: OSError: disk full",
-        "  Avoid repeating: Push to prod",
     ]
 
 
@@ -345,7 +344,7 @@ def test_what_worked_has_the_fix_and_a_test_that_later_passed_is_not_to_be_avoid
     with tasks.track(ann, "Fix the build") as task:
         for action, outcome in (("Run pytest", "failure"), ("Pin urllib3", None), ("Run pytest", "success")):
             task.log_step(action, outcome=outcome)
-    assert ann.render("build").text.endswith("What worked: Pin urllib3 → Run pytest")
+    assert ann.render("build").text.endswith("What worked: Pin urllib3")
 
 
 def test_a_run_is_not_hidden_by_a_longer_one_of_other_tasks(ann):

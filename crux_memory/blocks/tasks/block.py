@@ -1,17 +1,16 @@
 """The block that tracks tasks."""
 
-import itertools
+import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Unpack, cast
 
 import attrs
 
-from crux_memory.blocks.base import ImportAction, Offer, overdue
+from crux_memory.blocks.base import ImportAction, overdue
 from crux_memory.blocks.scope import BlockScope
 from crux_memory.blocks.settings import setting
 from crux_memory.blocks.tasks import calls, lessons
-from crux_memory.blocks.tasks import patterns as learning
 from crux_memory.blocks.tasks.model import (
     NO_GOAL,
     Decision,
@@ -23,47 +22,34 @@ from crux_memory.blocks.tasks.model import (
     TaskFields,
     check_outcome,
 )
-from crux_memory.blocks.tasks.storage import TaskShelves, TaskStorage
+from crux_memory.blocks.tasks.reading import TaskReading
 from crux_memory.blocks.tasks.tools import task_tools
 from crux_memory.blocks.tasks.tracking import Tracked
-from crux_memory.errors import InvalidInput
+from crux_memory.errors import Declined, InvalidInput
 from crux_memory.llm.tools import Tool
-from crux_memory.model.entries import Entry, EntryFields, Hit, new_entry
-from crux_memory.model.offers import Offered
-from crux_memory.model.results import Results
+from crux_memory.model.entries import Entry, EntryFields, new_entry
 from crux_memory.model.turns import Turn
 from crux_memory.support.async_bridge import twin
-from crux_memory.support.times import Duration, When, to_bounds, to_duration
+from crux_memory.support.times import Duration, to_duration
 from crux_memory.support.validation import (
-    check_count,
     check_keywords,
-    check_name,
     check_names,
-    one_of,
 )
-
-_SHOWN_STEPS = 5
-_RECENT_LESSONS = 10
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
-class TaskEpisodes(TaskShelves):
+class TaskEpisodes(TaskReading):
     """Whole tasks, so that an agent facing a similar one is told what worked and what did not.
 
     `get`, `list` and `count` deal in tasks. `recall` deals in the lessons that finished tasks leave.
     """
 
-    #: How long a task may be idle before it counts as abandoned.
-    timeout: Duration = setting("timeout", "30m", to_duration)
     #: How long after a task ended its lessons stay, once the task itself has been evicted.
     lesson_retention: Duration | None = setting("lesson_retention", None, to_duration)
 
     priority = 45
     title = "Relevant past tasks"
     purpose = "tasks"
-
-    def _storage(self, scope: BlockScope) -> TaskStorage:
-        return TaskStorage(self, scope, to_duration(self.timeout, "timeout"))
 
     def start(self, scope: BlockScope, goal: str | None = None, **fields: Unpack[TaskFields]) -> Task:
         """Open a task, with any of `type`, `domain`, `complexity`, `context`, `tags`, `emotion` and `parent`."""
@@ -165,81 +151,6 @@ class TaskEpisodes(TaskShelves):
         if task and calls.log_calls(scope, storage, task, turn):
             self.report(scope, "log_step", [task.id])
 
-    def get(self, scope: BlockScope, id: str) -> Task:
-        """The whole task."""
-        started, storage = time.perf_counter(), self._storage(scope)
-        task = storage.whole(storage.settled(storage.require(id)))
-        self.report(scope, "get", [id], started)
-        return task
-
-    def list(
-        self,
-        scope: BlockScope,
-        *,
-        limit: int | None = None,
-        offset: int = 0,
-        completed: bool | None = None,
-        archived: bool = False,
-        parent: str | None = None,
-        type: str | None = None,
-        domain: str | None = None,
-        tags: Iterable[str] | None = None,
-        since: When | None = None,
-        until: When | None = None,
-    ) -> Results[Task]:
-        """Whole tasks that pass every filter given, newest first. `since` and `until` bound the start."""
-        started, storage, offset = time.perf_counter(), self._storage(scope), check_count(offset, "offset")
-        wanted = [
-            f"{name} {check_name(value, name)}"
-            for name, value in (("parent", parent), ("type", type), ("domain", domain))
-            if value
-        ]
-        one_of(None, True, False)(completed, "completed")
-        wanted += [f"tag {tag}" for tag in check_names(tags, "tags")]
-        if completed is False and not archived:
-            wanted.append("open")
-        wanted.append("archived" if archived else "listed")
-        first, last = to_bounds(since, until)
-        tasks = (
-            task
-            for task in itertools.takewhile(lambda task: not first or task.at >= first, storage.each(wanted[0]))
-            if set(task.labels()).issuperset(wanted)
-            and completed in (None, task.completed)
-            and task.at <= (last or task.at)
-        )
-        page = itertools.islice(tasks, offset, None if limit is None else offset + check_count(limit, "limit"))
-        found = Results(map(storage.whole, page))
-        self.report(scope, "list", (task.id for task in found), started)
-        return found
-
-    def count(self, scope: BlockScope) -> int:
-        started, tasks = time.perf_counter(), self._storage(scope).tasks
-        count = tasks.count() - len(tasks.find("archived"))
-        self.report(scope, "count", (), started)
-        return count
-
-    def before_breakthrough(self, scope: BlockScope, id: str) -> Sequence[Step]:
-        """The steps that came before the task's first breakthrough; none if it had none."""
-        task = self.get(scope, id)
-        change = next((change for change in task.journey if change.emotion == "breakthrough"), None)
-        return [step for step in task.steps if change and (change.step is None or step.number < change.step)]
-
-    def stats(self, scope: BlockScope) -> learning.Stats:
-        """Over all tasks, archived ones too."""
-        started, storage = time.perf_counter(), self._storage(scope)
-        tasks = [task if task.completed else storage.whole(storage.settled(task)) for task in storage.tasks.newest()]
-        self.report(scope, "stats", (), started)
-        return learning.stats(tasks)
-
-    def patterns(
-        self, scope: BlockScope, *, min_tasks: int = 1, limit: int | None = None
-    ) -> Sequence[learning.Pattern]:
-        """The runs of tools and the recoveries from failure in finished tasks, the best proven first."""
-        started = time.perf_counter()
-        found = learning.find(self._storage(scope).traces().newest(), check_count(min_tasks, "min_tasks"))
-        self.report(scope, "patterns", (), started)
-        return found[: None if limit is None else check_count(limit, "limit")]
-
     def tag(self, scope: BlockScope, id: str, *, add: Iterable[str] = (), remove: Iterable[str] = ()) -> Task:
         added, removed = check_names(add, "tags"), check_names(remove, "tags")
         return self.update(
@@ -260,7 +171,8 @@ class TaskEpisodes(TaskShelves):
             whole, shelf = storage.whole(storage.settled(new)), storage.lessons(old.archived)
             for lesson in lessons.lessons(whole, scope.now()):
                 if stored := shelf.get(lesson.id):
-                    shelf.put(stored.replace(tags=lesson.tags, metadata=lesson.metadata, about=lesson.about))
+                    with contextlib.suppress(Declined):
+                        shelf.put(scope.screen(lesson.replace(at=stored.at, created_at=stored.created_at)))
             self.report(scope, "update", [id])
             return whole
 
@@ -280,6 +192,8 @@ class TaskEpisodes(TaskShelves):
             task = storage.require(id)
             if task.archived != archived:
                 storage.set_archived(task, archived)
+                for lesson in storage.lessons().find(id):
+                    self._redrawing(scope).expect(lesson)
                 self.report(scope, "archive" if archived else "restore", [id])
 
         scope.atomically(step)
@@ -311,33 +225,13 @@ class TaskEpisodes(TaskShelves):
         storage = self._storage(scope)
         if storage.has_moved_on(entry):
             return "write"
-        return "skip" if storage.has_archived_or_not(entry) else super().on_import(scope, shelf, entry)
+        if storage.has_archived_or_not(entry):
+            return "skip"
+        self._redrawing(scope).expect(entry)
+        return super().on_import(scope, shelf, entry)
 
     def host_tools(self, scope: BlockScope) -> Iterable[Tool]:
         return task_tools(self, scope)
-
-    def section(self, scope: BlockScope, query: str) -> Iterator[Offer]:
-        """The open task's progress; then, for each similar task, what worked or else its summary, and its insights."""
-        storage, seen = self._storage(scope), set[str]()
-        if task := storage.active():
-            yield lessons.progress(task, storage.steps.series(task.id, _SHOWN_STEPS)[::-1])
-            query = f"{lessons.clip(task.goal or '', 1000)} {query[:100_000]}".strip()
-        for offer in self._similar(scope, query):
-            task_id = offer.entry.sources[0]
-            if task_id not in seen:
-                seen.add(task_id)
-                found = storage.lessons().find(task_id)[::-1]
-                main = [lesson for lesson in found if lesson.kind == "pattern"] or found[:1]
-                for lesson in [*main, *(lesson for lesson in found if lesson.kind == "insight")]:
-                    hit = offer.item
-                    assert isinstance(hit, Hit)
-                    yield Offered(Hit(lesson, hit.score, hit.reasons), offer.standing)
-
-    def _similar(self, scope: BlockScope, query: str) -> Iterator[Offered]:
-        """A weak match would only be advice on another problem, so there is no background to the matches."""
-        if query and self.render != "recent":
-            return itertools.takewhile(lambda offer: offer.standing == "match", self.matches(scope, query))
-        return (Offered(hit, "background") for hit in self.recall(scope, "", limit=self.limit or _RECENT_LESSONS))
 
     astart = twin(start)
     aactive = twin(active)
@@ -346,11 +240,6 @@ class TaskEpisodes(TaskShelves):
     alog_decision = twin(log_decision)
     acomplete = twin(complete)
     arecord = twin(record)
-    aget = twin(get)
-    alist = twin(list)
-    abefore_breakthrough = twin(before_breakthrough)
-    astats = twin(stats)
-    apatterns = twin(patterns)
     atag = twin(tag)
     aupdate = twin(update)
     aarchive = twin(archive)

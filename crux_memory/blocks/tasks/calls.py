@@ -1,17 +1,15 @@
 """Captured tool calls as steps."""
 
 import contextlib
-import re
 
 from crux_memory.blocks.scope import BlockScope
 from crux_memory.blocks.tasks.model import Step, Task
+from crux_memory.blocks.tasks.moves import moves_of
 from crux_memory.blocks.tasks.storage import TaskStorage
 from crux_memory.errors import InvalidInput
 from crux_memory.model.messages import Message
 from crux_memory.model.turns import Turn
 
-# OpenAI's format has no flag for a failed call, so tools say so in the usual ways.
-_ERROR = re.compile(r'\s*(?:\w*(?:error|exception):|traceback \(|\{\s*"error"\s*:\s*(?!null|false|\s))', re.IGNORECASE)
 _UNANSWERED = 200  # how many steps back a result's call may be
 
 
@@ -28,8 +26,10 @@ def log_calls(scope: BlockScope, storage: TaskStorage, task: Task, turn: Turn) -
         found = _call_of(storage, task, message) if message.answers else None
         if found:
             owner, asked = found
-            outcome = "failure" if message.failed or _ERROR.match(message.content) else "success"
-            step = asked.replace(outcome=outcome, output=message.content, sources=(*asked.sources, message.id))
+            step = asked.replace(output=message.content, sources=(*asked.sources, message.id))
+            # OpenAI's format has no flag for a failed call, and few tools set Anthropic's for a command that fails.
+            has_failed = message.failed or moves_of(step)[-1].has_failed
+            step = step.replace(outcome="failure" if has_failed else "success")
             storage.steps.place(step, owner.id, step.number)
             changed.append(step)
     return changed

@@ -1,33 +1,26 @@
-"""Tasks, their steps and their decisions."""
+"""Tasks and their decisions."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Literal, Self, TypedDict, get_args
 
 from crux_memory import limits
-from crux_memory.blocks.tasks import emotions
+from crux_memory.blocks.tasks import credit, emotions
 from crux_memory.blocks.tasks.emotions import Attempt, Emotion, Transition
+from crux_memory.blocks.tasks.steps import Step as Step
+from crux_memory.blocks.tasks.steps import StepFields as StepFields
+from crux_memory.blocks.tasks.steps import StepOutcome as StepOutcome
+from crux_memory.blocks.tasks.steps import check_emotion, optional_number, optional_text
 from crux_memory.errors import InvalidInput
 from crux_memory.model.entries import Entry
 from crux_memory.support import display
 from crux_memory.support.validation import check_count, check_json, check_number, check_text, one_of, optional_name
 
-StepOutcome = Literal["success", "failure", "partial"]
 Outcome = Literal["success", "partial", "failure", "abandoned"]
 
 NO_GOAL = "(no goal)"
 
-_check_emotion = one_of(None, *get_args(Emotion))
-_check_step_outcome = one_of(None, *get_args(StepOutcome))
 check_outcome = one_of(*get_args(Outcome))
-
-
-def _text(value: object, what: str) -> str | None:
-    return None if value is None else check_text(value, what)
-
-
-def _number(value: object, what: str, most: float = float("inf")) -> float | None:
-    return None if value is None else check_number(value, what, 0, most)
 
 
 def _texts(values: object, what: str) -> tuple[str, ...]:
@@ -38,49 +31,6 @@ def _texts(values: object, what: str) -> tuple[str, ...]:
     texts = tuple(check_text(value, f"each of {what}") for value in values)
     check_text("\n".join(texts), what)
     return tuple(filter(str.strip, texts))
-
-
-class Step(Entry, frozen=True, kw_only=True):
-    number: int = 0
-    outcome: StepOutcome | None = None
-    tool: str | None = None
-    output: str | None = None
-    reasoning: str | None = None
-    latency_ms: float | None = None
-    entropy: float | None = None
-    emotion: Emotion | None = None  # as stated; the task's `journey` has what was detected
-    call: str | None = None  # the id of the captured tool call that this is
-
-    verbatim: ClassVar[tuple[str, ...]] = ("call",)
-
-    @property
-    def action(self) -> str:
-        return self.content
-
-    def checked(self) -> Self:
-        _check_step_outcome(self.outcome, "outcome")
-        _check_emotion(self.emotion, "emotion")
-        return (
-            super()
-            .checked()
-            .replace(
-                tool=optional_name(self.tool, "tool"),
-                output=_text(self.output, "output"),
-                reasoning=_text(self.reasoning, "reasoning"),
-                latency_ms=_number(self.latency_ms, "latency_ms"),
-                entropy=_number(self.entropy, "entropy"),
-            )
-        )
-
-
-class StepFields(TypedDict, total=False):
-    outcome: StepOutcome | None
-    tool: str | None
-    output: str | None
-    reasoning: str | None
-    latency_ms: float | None
-    entropy: float | None
-    emotion: Emotion | None
 
 
 class Decision(Entry, frozen=True, kw_only=True):
@@ -95,7 +45,7 @@ class Decision(Entry, frozen=True, kw_only=True):
         return self.sources  # its task
 
     def checked(self) -> Self:
-        rationale, alternatives = _text(self.rationale, "rationale"), _texts(self.alternatives, "alternatives")
+        rationale, alternatives = optional_text(self.rationale, "rationale"), _texts(self.alternatives, "alternatives")
         return super().checked().replace(rationale=rationale, alternatives=alternatives)
 
 
@@ -151,16 +101,14 @@ class Task(Entry, frozen=True, kw_only=True):
         return [step for step in self.steps if step.outcome == "failure"]
 
     @property
-    def working_steps(self) -> Sequence[Step]:
-        """Those that did not fail, up to the last that succeeded."""
-        last = max((step.number for step in self.steps if step.outcome == "success"), default=limits.STEPS)
-        return [step for step in self.steps if step.outcome != "failure" and step.number <= last]
-
-    @property
     def success_pattern(self) -> str | None:
         if self.outcome != "success":
             return None
-        return " → ".join(step.action for step in self.working_steps) or None
+        fix = self.findings().fix
+        return " → ".join(move.text.removesuffix(f" [{move.step.tool}]") for move in fix) or None
+
+    def findings(self) -> credit.Findings:
+        return credit.findings(self.steps, self.goal or "", succeeded=self.outcome == "success")
 
     def _repr_html_(self) -> str:
         return display.cell("task", self)
@@ -188,7 +136,7 @@ class Task(Entry, frozen=True, kw_only=True):
         yield from (f"tag {tag}" for tag in self.tags)
 
     def checked(self) -> Self:
-        _check_emotion(self.emotion, "emotion")
+        check_emotion(self.emotion, "emotion")
         if not isinstance(self.context, Mapping):
             raise InvalidInput(f"context must be a mapping, not {self.context!r:.60}")
         complexity = None if self.complexity is None else check_count(self.complexity, "complexity", 1)
@@ -202,11 +150,11 @@ class Task(Entry, frozen=True, kw_only=True):
                 complexity=complexity,
                 context=check_json(self.context, "context", limits.METADATA_BYTES),
                 parent=optional_name(self.parent, "parent"),
-                verdict=_text(self.verdict, "verdict"),
+                verdict=optional_text(self.verdict, "verdict"),
                 artifacts=_texts(self.artifacts, "artifacts"),
                 insights=_texts(self.insights, "insights"),
-                quality=_number(self.quality, "quality", 10),
-                satisfaction=_number(self.satisfaction, "satisfaction", 1),
+                quality=optional_number(self.quality, "quality", 10),
+                satisfaction=optional_number(self.satisfaction, "satisfaction", 1),
             )
         )
 

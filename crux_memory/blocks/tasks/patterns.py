@@ -10,12 +10,18 @@ from typing import ClassVar, Literal
 import attrs
 
 from crux_memory.blocks.tasks import lessons
-from crux_memory.blocks.tasks.model import Step, Task
+from crux_memory.blocks.tasks.model import Task
+from crux_memory.blocks.tasks.moves import Move, tool_role, tool_words
+from crux_memory.blocks.tasks.outputs import error_key
+from crux_memory.blocks.tasks.vocabulary import SHELL_TOOLS
 from crux_memory.model.entries import Entry
 from crux_memory.support.hashing import digest
 
 _LONGEST_SEQUENCE = 6
 _MOST_TOOLS, _MOST_RECOVERIES = 200, 20  # per task, from its end
+_MOST_CHANGES = 4  # of one recovery
+#: A run tells tasks apart no longer once this share of them has it, if they are at least this many.
+_SHARED_BY_ALL, _FEWEST_TO_COMPARE = 0.95, 3
 
 
 class Trace(Entry, frozen=True, kw_only=True):
@@ -24,6 +30,8 @@ class Trace(Entry, frozen=True, kw_only=True):
     task: str
     tools: tuple[str, ...] = ()
     recoveries: tuple[tuple[str, str], ...] = ()
+    #: How many steps it was drawn from. Release 0.1.0 did not say.
+    step_count: int | None = None
 
     verbatim: ClassVar[tuple[str, ...]] = ("content", "task")
 
@@ -32,32 +40,33 @@ class Trace(Entry, frozen=True, kw_only=True):
 
 
 def trace(task: Task, now: datetime) -> Trace:
-    decided = [step for step in task.steps if step.outcome in ("success", "failure")]
-    pairs = [
-        pair for pair in itertools.pairwise(decided) if (pair[0].outcome, pair[1].outcome) == ("failure", "success")
-    ]
-    pairs = pairs[-_MOST_RECOVERIES:]
+    recoveries = task.findings().recoveries[-_MOST_RECOVERIES:]
+    quoted = [move for recovery in recoveries for move in (recovery.failure, *recovery.fix[-_MOST_CHANGES:])]
     return Trace(
         id=digest(task.id, "trace").hex(),
         content=task.outcome or "",
         at=now,
         created_at=now,
-        sources=lessons.sources(task, *pairs),
+        sources=lessons.sources(task, quoted),
         task=task.id,
         tools=tuple(tool for tool, _ in itertools.groupby(step.tool for step in task.steps if step.tool))[
             -_MOST_TOOLS:
         ],
-        recoveries=tuple((_gist(failure), _gist(fix)) for failure, fix in pairs),
+        recoveries=tuple(
+            (recovery.failure.error or _gist([recovery.failure]), _gist(recovery.fix[-_MOST_CHANGES:]))
+            for recovery in recoveries
+        ),
+        step_count=len(task.steps),
     )
 
 
-def _gist(step: Step) -> str:
-    return step.tool if step.call and step.tool else lessons.clip(step.action)  # a call's arguments seldom recur
+def _gist(moves: Sequence[Move]) -> str:
+    return " → ".join(move.text.removesuffix(f" [{move.step.tool}]") for move in moves)
 
 
 @attrs.frozen
 class Pattern:
-    """A run of tools or, for a recovery, what failed and what fixed it."""
+    """A run of tools or, for a recovery, the error and what fixed it."""
 
     kind: Literal["sequence", "recovery"]
     steps: tuple[str, ...]
@@ -84,10 +93,13 @@ def _runs(tools: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
 def find(traces: Sequence[Trace], min_tasks: int) -> Sequence[Pattern]:
     """Best first. A run of tools is left out if a longer one that holds it has the same tasks."""
     support: dict[tuple[Literal["sequence", "recovery"], tuple[str, ...]], dict[str, bool]] = {}
+    first_wording: dict[tuple[str, ...], tuple[str, ...]] = {}
     for one in traces:
         for steps in _runs(one.tools):
             support.setdefault(("sequence", steps), {})[one.task] = one.content == "success"
-        for steps in one.recoveries:
+        for recovery in one.recoveries:
+            error, fix = recovery
+            steps = first_wording.setdefault((error_key(error) or error, error_key(fix) or fix), recovery)
             support.setdefault(("recovery", steps), {})[one.task] = one.content == "success"
     covered = {
         (kind, part)
@@ -100,7 +112,19 @@ def find(traces: Sequence[Trace], min_tasks: int) -> Sequence[Pattern]:
         for key, tasks in support.items()
         if key not in covered and len(tasks) >= min_tasks
     ]
-    return sorted(found, key=lambda pattern: (-pattern.score, -len(pattern.tasks), pattern.kind, pattern.steps))
+    with_tools = sum(bool(one.tools) for one in traces)
+    return sorted(found, key=lambda one: (_routine(one, with_tools), -one.score, -len(one.tasks), one.kind, one.steps))
+
+
+def _routine(pattern: Pattern, task_count: int) -> int:
+    """2 for a run that all tasks share, 1 for one of only reading, editing and the shell, and 0 for the rest."""
+    if pattern.kind == "recovery":
+        return 0
+    if len(pattern.tasks) >= max(_SHARED_BY_ALL * task_count, _FEWEST_TO_COMPARE):
+        return 2
+    return all(
+        tool_role(tool) in ("look", "edit") or SHELL_TOOLS.intersection(tool_words(tool)) for tool in pattern.steps
+    )
 
 
 @attrs.frozen

@@ -35,6 +35,8 @@ class TaskShelves(Block):
     trace_shelf = SideShelf(Trace, name="traces", expires=False)
     archived_traces = SideShelf(Trace, name="archived traces", expires=False)
     archived_lessons = SideShelf(Lesson, name="archived lessons", expires=False)
+    #: Holds one note from when an import brings outdated lessons until they have been drawn again.
+    redraw_notes = SideShelf(Entry, name="lessons to redraw", expires=False)
 
 
 class TaskStorage:
@@ -153,6 +155,14 @@ class TaskStorage:
                 self.lessons().put(self._scope.screen(lesson))
         if task.outcome not in (None, "abandoned"):
             self.traces().put(patterns.trace(task, self._scope.now()))
+
+    def current_traces(self) -> Iterator[Trace]:
+        """The traces, each drawn afresh if its task has other steps than it was drawn from."""
+        for trace in self.traces().newest():
+            task = self.tasks.get(trace.task)
+            steps = self.steps.series(task.id)[::-1] if task else []
+            is_stale = task is not None and len(steps) != trace.step_count
+            yield patterns.trace(task.replace(steps=tuple(steps)), trace.at) if task and is_stale else trace
 
     def set_archived(self, task: Task, archived: bool) -> None:
         self.save(task.replace(archived=archived))
