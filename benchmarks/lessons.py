@@ -11,12 +11,14 @@ neither. A kind that ends in `!` failed. `again` repeats the last step that fail
 import json
 import sys
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from crux_memory import memory, task_episodes
 from crux_memory.stores import InMemoryStore
 
+NOW = datetime(2026, 3, 11, 12, tzinfo=UTC)  # so that no task wins by being a moment newer
 SETS = ("tuning", "held-out")
 WAYS = ("direct", "claude", "codex", "functions")
 
@@ -134,7 +136,7 @@ def judge(case, lesson, way):
 def measure(way, show=False):
     """By set and measure, how many tasks it holds for and how many it applies to. All tasks share one memory."""
     tasks = task_episodes()
-    scope = memory("agent", store=InMemoryStore(), namespace="repo", blocks=[tasks]).scope()
+    scope = memory("agent", store=InMemoryStore(), namespace="repo", blocks=[tasks], clock=lambda: NOW).scope()
     cases = [(name, case) for name in SETS for case in read(name)]
     for _, case in cases:
         log(tasks, scope, case, way)
@@ -164,7 +166,7 @@ if __name__ == "__main__":
         "other step named",
     )
     figures = {way: measure(way, "--show" in sys.argv) for way in WAYS}
-    print(f"| Tasks | Logged | {' | '.join(measures).capitalize()} |\n|{'---|' * (len(measures) + 2)}")
+    print(f"| Tasks | Logged | {' | '.join(map(str.capitalize, measures))} |\n|{'---|' * (len(measures) + 2)}")
     for name in SETS:
         for way in WAYS:
             cells = ["{}/{}".format(*figures[way].get((name, measured), (0, 0))) for measured in measures]

@@ -8,7 +8,7 @@ agent = memory("agent", store=InMemoryStore(), namespace="repo:shop", blocks=[ta
 
 with tasks.track(agent, "Fix connection pool timeouts in the orders API", type="debugging") as task:
     for guess in ("Restart the server", "Raise the pool size", "Raise the timeout", "Upgrade the driver"):
-        task.log_step(guess, outcome="failure")
+        task.log_step(guess, outcome="failure", output="TimeoutError: QueuePool limit reached")
     task.log_step("Close the session in a finally block", outcome="success", tool="editor")
     task.complete("success", insights=["A pool that runs dry under errors is leaking connections"])
 

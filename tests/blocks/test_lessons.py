@@ -64,6 +64,10 @@ def advice(scope):
         ("Stop the app; Migrate! locked; Raise the timeout; Migrate", "What worked: Raise the timeout"),
         ("pytest! 3 failed; Fix a; pytest! 1 failed; Fix b; pytest", "What worked: Fix a → Fix b"),
         ("pytest a.py!; Fix a; pytest b.py; pytest a.py!; Fix b; pytest", "What worked: Fix b | Avoid: Fix a"),
+        (
+            "Query!; Repair the table; Query!; Restore the table; Query",
+            "What worked: Restore the table | Avoid: Repair the table",
+        ),
         ("pytest!; PYTHONPATH=src pytest", "What worked: PYTHONPATH=src pytest"),
         ("pytest!; pip install rich && pytest", "What worked: pip install rich"),
         (
@@ -124,6 +128,20 @@ def test_a_file_written_whole_is_shown_by_what_changed_and_an_unknown_reader_is_
         call(agent, "save", {"path": "a.py", "content": head + line})
         call(agent, "grade", {}, result)
     assert tasks.complete(agent, id, "success").success_pattern == "Edit a.py: write `x = ceil(y)`"
+
+
+def test_a_complaint_that_a_later_run_lacks_was_a_failure(agent):
+    id = tasks.start(agent, "Mend it").id
+    for command, output in (
+        ("sync", "host unknown"),
+        ("flush", ""),
+        ("sync", "host unknown"),
+        ("dial", ""),
+        ("sync", "done"),
+    ):
+        call(agent, "run", {"cmd": command}, output)
+    tasks.complete(agent, id, "success")
+    assert advice(agent) == "What worked: dial | Avoid: flush (gave: host unknown)"
 
 
 def test_a_task_is_found_by_an_error_deep_in_its_output_and_by_a_decision(agent):

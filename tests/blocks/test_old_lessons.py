@@ -7,7 +7,7 @@ import pytest
 from formats.lessons import embed, open_app
 
 from crux_memory import export_store, import_store, task_episodes
-from crux_memory.stores import SQLiteStore
+from crux_memory.stores.sqlite import store as sqlite_store
 
 FORMATS = Path(__file__).parents[1] / "formats"
 FIXED = "What worked: Use Decimal\n  Avoid: Use round() (gave: AssertionError: a cent is missing)"
@@ -53,9 +53,11 @@ def test_lessons_are_drawn_again_once(path, way):
         assert FIXED in scope.render("chore").text
 
 
-def test_a_read_only_store_gives_the_new_advice(old):
+def test_a_read_only_store_gives_the_new_advice(old, monkeypatch):
+    monkeypatch.setattr(sqlite_store, "write_obstacle", lambda path: path)  # file modes do not stop root
     before = old.read_bytes()
-    with open_app(SQLiteStore(old, read_only=True), tasks) as app:
+    with open_app(old, tasks) as app:
+        assert app.store.is_read_only
         check_advice(app.scope())
     assert old.read_bytes() == before
 

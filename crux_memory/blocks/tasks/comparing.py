@@ -92,7 +92,7 @@ def replaces(move: Move, earlier: Move) -> bool:
     if move.path or earlier.path:
         is_rewritten = bool(earlier.new) and earlier.new in move.old and earlier.new not in move.new
         return move.path == earlier.path and (is_rewritten or (bool(move.old) and move.old == earlier.old))
-    return move.key != earlier.key and re.sub(r"\d+", "", move.key) == re.sub(r"\d+", "", earlier.key)
+    return move.key != earlier.key and move.key_without_numbers == earlier.key_without_numbers
 
 
 def is_alternative(one: Move, other: Move) -> bool:

@@ -4,6 +4,7 @@ A check is a step that failed and was run again, or one that is known to be a te
 check get the credit or the blame for the second.
 """
 
+import bisect
 from collections.abc import Iterable, Sequence
 
 import attrs
@@ -11,7 +12,7 @@ import attrs
 from crux_memory.blocks.tasks import comparing
 from crux_memory.blocks.tasks import vocabulary as known
 from crux_memory.blocks.tasks.moves import Move, moves_in, without_old_text, words
-from crux_memory.blocks.tasks.runs import REACH, Runs
+from crux_memory.blocks.tasks.runs import REACH, Runs, with_unflagged_failures
 from crux_memory.blocks.tasks.steps import Step
 
 _MOST_BLAMED_UNTESTED = 2  # more changes than this before a check's first run are the work itself, and not a guess
@@ -47,7 +48,7 @@ class _Check:
 
 
 def findings(steps: Sequence[Step], goal: str, *, succeeded: bool) -> Findings:
-    return _Judge(list(moves_in(steps)), goal).judge(succeeded)
+    return _Judge(with_unflagged_failures(list(moves_in(steps))), goal).judge(succeeded)
 
 
 class _Judge:
@@ -60,6 +61,8 @@ class _Judge:
         self._checks: dict[str, _Check] = {}
         self._changes: list[Move] = []
         self._undone: set[Move] = set()
+        #: The moves that seemed to take back an attempt at a check which was failing before that too.
+        self._retreats: set[Move] = set()
         self._replaced: set[Move] = set()
         #: By change, the run that refuted it.
         self._refuted: dict[Move, Move] = {}
@@ -87,6 +90,8 @@ class _Judge:
         earlier = [one for one in self._changes[-REACH:] if one not in self._undone]
         if undone := comparing.undone_by(move, earlier):
             self._undone.update([*undone, move])
+            if all(one in self._refuted for one in undone):
+                self._retreats.add(move)
         else:
             self._replaced.update(one for one in earlier if comparing.replaces(move, one))
             if earlier and known.INSTEAD.search(move.key) and not move.path:
@@ -158,6 +163,9 @@ class _Judge:
         failure, changes = check.last_run, self._standing(between)
         # Another check may have refuted some of them. If it refuted all, they were meant for this one.
         changes = [move for move in changes if move not in self._refuted] or changes
+        if not changes:  # going back to a state that failed cannot pass, so such a move did more than that
+            changes = [move for move in between if move in self._retreats and move.role != "edit"]
+            self._undone.difference_update(changes)
         start, end = self._place[failure] + 1, self._place[run]
         passed_over = self._moves[max(start, end - REACH) : end]
         chores = [move for move in passed_over if comparing.is_housekeeping(move) and not move.has_failed]
@@ -248,6 +256,5 @@ class _Judge:
             return False
         if run.role == "test" or known.JUDGING.search(run.key):
             return True
-        place = self._place[run]
-        following = next((one for one in self._changes if self._place[one] > place), None)
-        return following is not None and comparing.is_alternative(move, following)
+        following = bisect.bisect(self._changes, self._place[run], key=self._place.__getitem__)
+        return any(comparing.is_alternative(move, other) for other in self._changes[following : following + 1])

@@ -63,6 +63,10 @@ class Move:
             return self.role == "test" and self.step.outcome == "success" and bool(self.output.failed_count)
         return self.output.reports_failure(quotes_others=self.role in ("look", "edit"))
 
+    @functools.cached_property
+    def key_without_numbers(self) -> str:
+        return re.sub(r"\d+", "", self.key)
+
     @property
     def has_passed(self) -> bool:
         return not self.has_failed and self.step.outcome == "success"

@@ -1,5 +1,6 @@
 """What a step's output says: whether it failed, and with which error."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -24,12 +25,15 @@ _OPENS_WITH_ERROR = re.compile(
     r'|\{\s*"error"\s*:\s*(?!null|false|""|\s))',
     re.IGNORECASE,
 )
-_FAILED_COUNT = re.compile(r"\b([1-9]\d{0,5}) (?:failed|failing|failures?|errors?)\b|\b(?:Failures|Errors): ([1-9]\d*)")
+_FAILED_COUNT = re.compile(
+    r"\b([1-9]\d{0,5}) (?:failed|failing|failures?|errors?)\b|\b(?:Failures|Errors|Failed): (?=\d+(?:,|$))([1-9]\d*)"
+)
 _PASSED_COUNT = re.compile(r"\b[1-9]\d{0,5} (?:passed|passing)\b|^OK$|^Successfully (?:installed|built)")
 _FAILING_LINE = re.compile(
     r"(?:--- )?FAIL(?:ED|URE)?\b|Traceback \(|[\w.]*(?:Error|Exception)(?: \[\w+\])?:|(?:fatal|panic|FATAL|ERROR):"
     r"|error(?:\[\w+\])?:|npm (?:ERR!|error)|E: |make.{0,12}: \*\*\*|curl: \(\d|HTTP/[\d.]+ [45]\d\d|Error from server"
     r"|.*(?:BUILD FAIL|: command not found|: (?:fatal )?error\b|: Permission denied|Segmentation fault|\[emerg\])"
+    r"|Error (?:response|while)|Failed!|.*(?:Fatal error:|: No such file or directory$)"
 )
 
 #: Lines that frame an error or count errors, and say nothing of the cause.
@@ -108,10 +112,7 @@ class Output:
 
     def reports_failure(self, *, quotes_others: bool) -> bool:
         """Whether the step failed. One that `quotes_others`, as reading a log does, may show errors and be fine."""
-        codes = [value for name, value in self._fields if name in _CODE_FIELDS and type(value) is int]
-        if not codes:
-            edges = self.lines[:3] if quotes_others else [*self.lines[:4], *self.lines[-2:]]
-            codes = [int(found[1]) for line in edges if (found := _EXIT_CODE.match(line)) and found[1] != "200"]
+        codes = self._exit_codes(quotes_others)
         if any(codes) or self._has_failure_field():
             return True
         opens_with_error = not codes and bool(_OPENS_WITH_ERROR.match(self._text))
@@ -119,9 +120,21 @@ class Output:
             return opens_with_error
         if self.failed_count:  # a pipe into `tail` hides the exit code of a test run
             return True
-        if codes or any(map(_PASSED_COUNT.search, self.lines[-5:])):
+        if self.reports_success:
             return False
         return opens_with_error or any(map(_FAILING_LINE.match, self.lines))
+
+    @property
+    def reports_success(self) -> bool:
+        """For an output that reports no failure: whether it says so, with an exit code or a count of passed tests."""
+        return bool(self._exit_codes(quotes_others=False)) or any(map(_PASSED_COUNT.search, self.lines[-5:]))
+
+    def _exit_codes(self, quotes_others: bool) -> list[int]:
+        codes = [value for name, value in self._fields if name in _CODE_FIELDS and type(value) is int]
+        if not codes:
+            edges = self.lines[:3] if quotes_others else [*self.lines[:4], *self.lines[-2:]]
+            codes = [int(found[1]) for line in edges if (found := _EXIT_CODE.match(line)) and found[1] != "200"]
+        return codes
 
     def _has_failure_field(self) -> bool:
         if isinstance(self._json, list):  # the Responses API's shell gives an outcome for each command
@@ -148,6 +161,10 @@ class Output:
     def errors(self, *, has_failed: bool = True) -> list[str]:
         """The lines that tell of an error, the most telling first. A failure has one, even in unknown words."""
         said = [line for line in self.lines if not _FRAME.match(line) and not _EXIT_CODE.match(line)]
+        said = [
+            f"{line} {following}" if line.endswith(("Error:", "Exception:", "went wrong:")) else line
+            for line, following in itertools.pairwise([*said, ""])
+        ]
         # Python and Java print the cause last. Compilers and most other tools print it first.
         if any(line.startswith(("Traceback (", "Caused by")) for line in self.lines):
             said.reverse()

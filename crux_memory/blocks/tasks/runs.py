@@ -2,12 +2,29 @@
 
 from collections.abc import Sequence
 
+import attrs
+
 from crux_memory.blocks.tasks import comparing
 from crux_memory.blocks.tasks import vocabulary as known
 from crux_memory.blocks.tasks.moves import Move
 
 #: How many other moves one is compared with, so that a long task costs no more for each step.
 REACH = 50
+
+
+def with_unflagged_failures(moves: Sequence[Move]) -> list[Move]:
+    """Some tools give no exit code. Such a run failed if it complained, and a later run of it did not."""
+    last_run = {move.key: move for move in moves}
+
+    def reread(move: Move) -> Move:
+        last = last_run[move.key]
+        if not move.step.call or move.role in ("look", "edit") or last is move or move.has_failed:
+            return move
+        if last.has_passed and not move.output.reports_success and move.error and not last.error:
+            return attrs.evolve(move, step=move.step.replace(outcome="failure"))
+        return move
+
+    return [reread(move) for move in moves]
 
 
 class Runs:

@@ -13,7 +13,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 #: Verbs, in prose or in a tool's name, for steps that change nothing.
 LOOKING = _words(
-    "read reread view open look inspect examine review search grep find list show get fetch browse glob scan print"
+    "read reread see view open look inspect examine review search grep find list show get fetch browse glob scan print"
     " investigate explore study skim locate describe query lookup check verify confirm compare trace profile think ask"
     " analyze analyse diagnose identify notice observe watch wait tail cat ls todo plan recall consult measure count"
     " leer buscar revisar ver mirar consultar inspeccionar lire chercher rechercher examiner consulter regarder lesen"
@@ -22,7 +22,8 @@ LOOKING = _words(
 )
 #: Wordings that start like looking and change something, as "Open it as Latin-1" does.
 NOT_LOOKING = _pattern(
-    r"^(?:open port|check ?out|wait (?:for|until) (?!.*(?:finish|complete|deploy|rollout|minute|second)))|^(?:open|read)\b.* as\b|\binstead\b"
+    r"^(?:open port|check ?out|wait (?:for|until) (?!.*(?:finish|complete|deploy|rollout|minute|second)))"
+    r"|^(?:open|read)\b.* as\b|\binstead\b"
 )
 LOOKING_UNSPACED = _pattern(
     r"^(?:查看|阅读|读取|搜索|查找|检查|浏览|分析)|(?:読む|読んだ|検索|確認|調査|調べる)(?:する)?$|읽기|검색|확인"
@@ -59,8 +60,10 @@ NEW_TEST = _pattern(
 
 #: Commands that only ever check. The group is the name of the check.
 TEST_COMMAND = _pattern(
-    r"(?:(?:python[\d.]* -m|uv run|poetry run|npx|bundle exec|the|all|full|unit|integration|whole) )*(?:\S*/)?"
-    r"(pytest|unittest|tox|jest|vitest|mocha|rspec|phpunit|mypy|pyright|tsc|flake8|ctest|tests?$|test suite|linter$"
+    r"(?:(?:python[\d.]* -m|uv run|poetry run|npx|bundle exec|the|all|full|unit|integration|whole) )*"
+    r"(?:\S*/)?"
+    r"(pytest|unittest|tox|jest|vitest|mocha|rspec|phpunit|mypy|pyright|tsc|flake8|ctest"
+    r"|tests?$|test suite|linter$"
     r"|(?:python[\d.]* |bash |sh )?\S*(?<![a-z])tests?(?![a-z])[\w-]*\.(?:py|sh)|python[\d.]* manage.py test"
     r"|(?:eslint|ruff check)(?!.*--fix)|nginx -t|curl(?!.* (?:-X|-d|-o\b|--data|\| ?(?:ba)?sh))|ping"
     r"|(?:npm|yarn|pnpm|go|cargo|make|mvn|gradlew?|dotnet|mix)(?: run)? (?:test|lint|check|vet|clippy))(?!\w)"
@@ -82,7 +85,8 @@ AGAIN = _pattern(
 
 UNDO = _pattern(
     r"^(?:git (?:checkout (?:head )?(?:-- |\.$|(?=\S+\.[a-z]+$))|restore|stash$|reset --hard|revert)|revert(?:ed|ir)?\b"
-    r"|undo\b|undid\b|roll(?:ed)? ?back\b|back out\b|deshacer|annuler|desfazer|откатить|отменить|撤销|回滚|还原)"
+    r"|undo\b|undid\b|roll(?:ed)? ?back\b|back out\b|(?:put|change|switch|set)(?= .*\bback\b)|restore\b"
+    r"|deshacer|annuler|desfazer|откатить|отменить|撤销|回滚|还原)"
     r"|rückgängig(?: machen)?$|zurücknehmen$|を?元に戻す$"
 )
 REMOVAL, ADDITION = _pattern(r"\b(?:remove|uninstall|disable|drop)\b"), _pattern(r"\b(?:add|install|enable)\b")
@@ -91,4 +95,6 @@ NOT_APPLIED = _pattern(
     r"(?:string|text|old_str\w*|pattern|context)\b.{0,30}not (?:found|unique)|(?:not|failed to) apply|hunk.{0,20}failed"
     r"|patch.{0,20}failed|not been read|no replacement|found \d+ matches"
 )
-FILLER = _words("the a an to in of for on and with that this it my last previous change changes edit attempt head")
+FILLER = _words(
+    "the a an to in of for on and with that this it my last previous change changes edit attempt head back original"
+)
