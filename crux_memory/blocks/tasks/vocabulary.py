@@ -52,7 +52,8 @@ LOOKING_SUBCOMMANDS = _words(
 HOUSEKEEPING = _pattern(
     r"^(?:git (?:add|commit|push|tag|branch|clone|fetch|(?:checkout -b|switch -c))|gh pr|commit\b|clone\b|pg_dump"
     r"|mysqldump|back ?up\b|snapshot\b|(?:take|make|create) (?:an? )?(?:\w+ )?(?:backup|snapshot|branch)|notify\b"
-    r"|cp \S+ \S+\.(?:bak|orig)$|source \S*activate|备份|respaldar|sauvegarder)|\bsichern$|copia de seguridad|バックアップ"
+    r"|cp \S+ \S+\.(?:bak|orig)$|source \S*activate|备份|respaldar|sauvegarder)|\bsichern$"
+    r"|copia de seguridad|バックアップ"
 )
 NEW_TEST = _pattern(
     r"^(?:add|write|create) (?:an? )?(?:\w+ )?tests?\b|^reproduce|def test_|func Test|\b(?:it|test)\(['\"]"
