@@ -7,7 +7,7 @@ import click
 
 from crux_memory.blocks.tasks.emotions import Emotion
 from crux_memory.blocks.tasks.model import Outcome, Step, StepOutcome, Task
-from crux_memory.blocks.tasks.tools import TaskBlock
+from crux_memory.blocks.tasks.tracker import TaskTracker
 from crux_memory.cli.command import Session, block_option, command, main, tags_option
 from crux_memory.cli.entries import json_value
 
@@ -17,8 +17,8 @@ def episode() -> None:
     """Track tasks from start to outcome."""
 
 
-def _tasks(session: Session, id: str | None) -> TaskBlock:
-    tracker: TaskBlock = session.block(id, "tasks")
+def _tasks(session: Session, id: str | None) -> TaskTracker:
+    tracker: TaskTracker = session.block(id, "tasks")
     return tracker
 
 
@@ -95,6 +95,7 @@ def complete(session: Session, id: str, outcome: Outcome, block: str | None, **f
 @click.option("--limit", type=int, help="[default: all]")
 @click.option("--offset", type=int, default=0)
 @click.option("--completed/--open", default=None)
+@click.option("--outcome", type=click.Choice(get_args(Outcome)))
 @click.option("--archived", is_flag=True)
 @click.option("--type")
 @click.option("--domain")

@@ -1,7 +1,7 @@
 """A task's whole lifecycle as tools, for a model that tracks its own work."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any
 
 import msgspec
 
@@ -17,12 +17,6 @@ Limit = Annotated[int, msgspec.Meta(ge=1, le=100)]
 Offset = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class TaskBlock(TaskTracker, Protocol):
-    """A tracker that can also say which task is under way."""
-
-    def active(self, scope: Any) -> Task | None: ...
-
-
 def _brief(task: Task) -> dict[str, Any]:
     fields = {"goal": clip(task.content, 1000), "started_at": task.at, "outcome": task.outcome, "tags": task.tags}
     return {"episode_id": task.id, **fields, "step_count": len(task.steps), "final_emotion": task.final_emotion}
@@ -32,7 +26,7 @@ def _done(episode_id: str, message: str) -> dict[str, Any]:
     return {"success": True, "episode_id": episode_id, "message": message}
 
 
-def task_tools(block: TaskBlock, scope: BlockScope) -> Sequence[Tool]:
+def task_tools(block: TaskTracker, scope: BlockScope) -> Sequence[Tool]:
     def start_episode(
         goal: str,
         type: str | None = None,
@@ -130,10 +124,16 @@ def task_tools(block: TaskBlock, scope: BlockScope) -> Sequence[Tool]:
         return _clipped(page) | _brief(task) | {"next_offset": _next(offset + limit, len(task.steps))}
 
     def list_episodes(
-        limit: Limit = 20, offset: Offset = 0, completed: bool | None = None, archived: bool = False
+        limit: Limit = 20,
+        offset: Offset = 0,
+        completed: bool | None = None,
+        outcome: Outcome | None = None,
+        archived: bool = False,
     ) -> object:
         """List episodes, newest first, a page at a time."""
-        found = block.list(scope, limit=limit + 1, offset=offset, completed=completed, archived=archived)
+        found = block.list(
+            scope, limit=limit + 1, offset=offset, completed=completed, outcome=outcome, archived=archived
+        )
         return {"episodes": [*map(_brief, found[:limit])], "next_offset": _next(offset + limit, offset + len(found))}
 
     def get_episode_stats() -> object:
