@@ -83,8 +83,7 @@ def test_chatgpt_keeps_dates_follows_the_path_and_honours_do_not_remember(ann, s
     assert turns(ann) == WANTED["chatgpt.json"]
     assert {(entry.thread, entry.at.timestamp()) for entry in log.list(ann)} == {("c-1", 1741165200.5)}
     conversation["mapping"]["n1"]["parent"] = "n9"
-    with pytest.raises(InvalidInput, match="twice"):
-        ann.import_file(save([conversation]))
+    assert "parent is missing" in ann.import_file(save([conversation])).warnings[0]
 
 
 def test_two_users_never_land_in_one_namespace_unasked(ann):
@@ -205,7 +204,9 @@ def test_a_mem0_edit_can_bring_back_earlier_words(ann, save):
 def test_a_file_may_hold_items_and_parts_that_a_capture_would_refuse(ann, save):
     parts = [{"type": "text", "text": "Hi"}, {"type": "sticker", "caption": "a cat"}]
     result = ann.import_file(save([{"type": "notice", "content": "Ann joined"}, user(parts)]))
-    assert turns(ann) == [("user", "Hi")] and result.skipped == {"system prompts or empty messages": 1}
+    assert turns(ann) == [("user", "Hi")]
+    assert result.skipped == {"unread messages": 1, "unread parts of messages": 1}
+    assert "line 1" in result.warnings[0] and "'notice'" in result.warnings[0] and "'sticker'" in result.warnings[1]
 
 
 def test_a_huge_message_is_refused_and_never_cut(compose, save):

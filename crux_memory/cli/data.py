@@ -15,6 +15,7 @@ from crux_memory.composer import stored_memory
 from crux_memory.composer.memory import Memory
 from crux_memory.composer.store_import import import_store
 from crux_memory.errors import InvalidInput, NotFound
+from crux_memory.model.namespaces import needs_input
 from crux_memory.stores import SQLiteStore
 from crux_memory.transfer.exporting import export_store
 
@@ -108,23 +109,36 @@ def reindex(session: Session) -> None:
 
 
 @command(main, "import", creates=True)
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--into", help="A block's id.  [default: episodes; for mem0, facts]")
+@click.argument("file", type=click.Path(exists=True, path_type=Path))
+@click.option("--into", help="A block's id.  [default: episodes; for mem0 and memory.jsonl, facts]")
 @click.option("--extract", is_flag=True, help="Also run the extractors of your --app.")
 @click.option("--user", help="Whose records to take, if the file holds several users'.")
+@click.option("--each-user", is_flag=True, help="A namespace for each user, as in --namespace 'user:{user_id}'.")
+@click.option("--keep-secrets", is_flag=True, help="Do not redact the keys in coding logs.")
 @click.option("--all", "everything", is_flag=True, help="Restore one of our exports under its own names.")
-def import_(session: Session, file: Path, everything: bool, **options: Any) -> None:
-    """Import FILE: from ChatGPT, Claude, mem0 or crux-memory, or OpenAI or ShareGPT messages."""
-    if everything and (any(options.values()) or _is_typed("namespace")):
-        raise InvalidInput(
-            "--all restores everything under its own names; leave out --namespace, --user, --into and --extract"
-        )
+def import_(session: Session, file: Path, everything: bool, each_user: bool, **options: Any) -> None:
+    """Import a FILE or folder: ChatGPT, Claude, Claude Code, Codex, mem0, memory.jsonl, JSON or CSV, or our export."""
+    if everything and (each_user or any(options.values()) or _is_typed("namespace")):
+        raise InvalidInput("--all restores everything under its own names; leave out --namespace and the other options")
+    if each_user and (options["user"] or options["keep_secrets"] or session.scope.thread):
+        raise InvalidInput("--each-user takes every user's records; leave out --user, --thread and --keep-secrets")
     with progress_bar("Importing") as progress:
         if everything:
             result = import_store(session.memory.store, file, progress=progress)
+        elif each_user:
+            result = _by_user(session).import_users(file, options["into"], options["extract"], progress=progress)
         else:
             result = session.scope.import_file(file, progress=progress, **options)
-    session.output.text(result, str(result))
+    details = {name: value for name in ("warnings", "namespaces") if (value := getattr(result, name))}
+    session.output.text({"added": result.added, "skipped": result.skipped} | details, str(result))
+
+
+def _by_user(session: Session) -> Memory:
+    """The memory under the template given as --namespace, or else under the app's own, or else the bare user's id."""
+    memory = session.memory
+    own_rule = memory.namespace if needs_input(memory.namespace) else "{user_id}"
+    rule = session.given_namespace if _is_typed("namespace") else None
+    return Memory(memory.id, memory.store, rule or own_rule, memory.config)
 
 
 @command(main, "export")

@@ -1,5 +1,6 @@
 """`memory()`: blocks over a store, with a namespace for each user."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import tzinfo
@@ -31,6 +32,8 @@ from crux_memory.support.background import Background, raise_first
 from crux_memory.support.progress import Progress, no_progress
 from crux_memory.support.times import Clock, Duration, duration_text, system_clock, to_duration, to_utc, to_zone
 from crux_memory.support.validation import check_count, check_function, check_name, one_of, optional_name
+from crux_memory.transfer import importing
+from crux_memory.transfer.report import Imported
 
 _FLUSH_LANES = 8  # a long queue must not reach a model all at once
 
@@ -122,6 +125,28 @@ class Memory:
             progress(done / len(scopes))
         return counts
 
+    def import_users(
+        self,
+        path: str | os.PathLike[str],
+        into: Block[Any] | str | None = None,
+        extract: bool = False,
+        *,
+        progress: Progress = no_progress,
+    ) -> Imported:
+        """As `Scope.import_file`, but each `user_id` in the file goes to that user's own namespace."""
+        fields = namespaces.fields(self.namespace)
+        if fields is not None and len(fields) != 1:
+            raise InvalidInput(
+                f"the namespace {self.namespace!r} must have one field for the user, as 'user:{{user_id}}' has"
+            )
+        (field,) = fields or ["user_id"]
+
+        def workspace_of(user: str) -> Workspace:
+            input: dict[str, Any] = {field: user}
+            return self.scope(**input)._workspace
+
+        return importing.import_users(workspace_of, path, importing.Options(into, extract, False, progress))
+
     def _chosen(self, namespace: str | None) -> Sequence[Scope]:
         if namespace is not None:
             return [self.scope_named(namespace)]
@@ -183,6 +208,7 @@ class Memory:
     ascopes = twin(scopes)
     asweep = twin(sweep)
     areindex = twin(reindex)
+    aimport_users = twin(import_users)
     aflush = twin(flush)
     aclose = twin(close)
 

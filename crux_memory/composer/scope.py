@@ -35,7 +35,7 @@ from crux_memory.support.progress import Progress, no_progress
 from crux_memory.support.threads import waiting
 from crux_memory.support.validation import check_function, check_name, optional_name
 from crux_memory.transfer import exporting, importing
-from crux_memory.transfer.importing import Imported
+from crux_memory.transfer.report import Imported
 
 R = TypeVar("R")
 
@@ -199,15 +199,16 @@ class Scope:
         extract: bool = False,
         *,
         user: str | None = None,
+        keep_secrets: bool = False,
         progress: Progress = no_progress,
     ) -> Imported:
-        """Add what is new in an export from ChatGPT, Claude, mem0 or us, or in OpenAI or ShareGPT messages.
+        """Add what is new in a file or a folder: an export, a coding agent's log, or messages as JSON or CSV.
 
         A bad record stops it before anything is written. A large file commits in batches, so if the store or a model
         fails, those made so far stay; import it again to finish.
         """
-        workspace = self._workspace
-        return workspace.fenced(lambda: importing.import_file(workspace, path, into, extract, user, progress))
+        workspace, options = self._workspace, importing.Options(into, extract, keep_secrets, progress)
+        return workspace.fenced(lambda: importing.import_file(workspace, path, user, options))
 
     def delete(self, id: str) -> None:
         """Remove an entry from every block that keeps it, with what was derived from it."""

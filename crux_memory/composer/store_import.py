@@ -15,8 +15,9 @@ from crux_memory.composer.scope import Scope
 from crux_memory.stores import Store, StoreLike, opened_store
 from crux_memory.support.progress import Progress, no_progress
 from crux_memory.transfer.exporting import Line
-from crux_memory.transfer.importing import Imported, batches
+from crux_memory.transfer.importing import batches
 from crux_memory.transfer.reading import values
+from crux_memory.transfer.report import Imported
 from crux_memory.transfer.restoring import Export, restore, size
 
 

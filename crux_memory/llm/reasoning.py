@@ -2,7 +2,7 @@
 
 import re
 
-_NAMES = "think|thinking|thought|reasoning"
+_NAMES = "think|thinking|thought|reasoning|antThinking"
 _TAG = re.compile(rf"<(?P<slash>/?)(?P<name>{_NAMES})>", re.IGNORECASE)
 #: Code is matched too, so that a search passes over the tags in it.
 _CODE_OR_TAG = re.compile(
@@ -50,7 +50,8 @@ def without_reasoning(text: str) -> str:
 
 def _end_of_block(text: str, opening: re.Match[str], *, is_first: bool) -> int | None:
     """Where the reasoning that this tag opens ends, or None if it opens none."""
-    if not (is_first or _follows_a_break(text, opening)) or _TALK.match(text, opening.end()):
+    may_stand_anywhere = opening["name"].lower() == "antthinking"  # Claude wrote it wherever it began an artifact
+    if not (is_first or may_stand_anywhere or _follows_a_break(text, opening)) or _TALK.match(text, opening.end()):
         return None
     goes_on_as_a_sentence = not is_first and text.startswith(" ", opening.end())
     for tag in _TAG.finditer(text, opening.end()):

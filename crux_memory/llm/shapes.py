@@ -164,6 +164,11 @@ def is_cited(part: object) -> bool:
     return has_standard or bool(field(part, "citations"))
 
 
+def is_reasoning(part: object) -> bool:
+    """Gemini marks its reasoning with a flag, and others with a type."""
+    return bool(_REASONING.fullmatch(type_of(part))) or field(part, "thought") is True
+
+
 def is_media(part: object) -> bool:
     return bool(_MEDIA.fullmatch(type_of(part)))
 

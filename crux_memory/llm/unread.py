@@ -49,6 +49,15 @@ def check_part(part: object) -> None:
         )
 
 
+def part_has_words(part: object) -> bool:
+    """Whether `check_part` would refuse it."""
+    try:
+        check_part(part)
+    except InvalidInput:
+        return True
+    return False
+
+
 def check_call(call: object) -> None:
     """Raise if a tool call in which we found no arguments has words."""
     name = _first_with_words(_fields(field(call, "function", "custom") or call))

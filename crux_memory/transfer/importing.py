@@ -1,4 +1,4 @@
-"""Importing a file into a scope."""
+"""Importing a file or a folder into a scope, or into a scope for each of its users."""
 
 from __future__ import annotations
 
@@ -7,44 +7,42 @@ import copy
 import functools
 import itertools
 import os
-import uuid
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import attrs
 
 from crux_memory.blocks import Block, catalog, slow_work
+from crux_memory.blocks.titles import TITLES
 from crux_memory.blocks.workspace import Workspace
-from crux_memory.chat.injection import without_memory
 from crux_memory.errors import Declined, InvalidInput
-from crux_memory.llm.reading import field, read_message
 from crux_memory.model.messages import Message
 from crux_memory.model.turns import Turn
-from crux_memory.support.hashing import digest
 from crux_memory.support.progress import Progress
-from crux_memory.transfer import exporting, formats, reading, restoring
+from crux_memory.transfer import reading, restoring
+from crux_memory.transfer.drafting import Drafter
+from crux_memory.transfer.formats.said import KNOWN_FORMATS, Said
 from crux_memory.transfer.reading import blamed_on
+from crux_memory.transfer.report import NOT_TO_REMEMBER, Imported, Report
+from crux_memory.transfer.sources import Sources
 
 T = TypeVar("T")
 
 _BATCH_BYTES = 32 << 20
-_REMEMBERED = 1_000_000  # two identical messages further apart than this count as one
 
 
-@attrs.frozen
-class Imported:
-    added: int
-    #: How many were left out, by the reason.
-    skipped: Mapping[str, int]
+class Options(NamedTuple):
+    into: Block[Any] | str | None
+    extract: bool
+    keep_secrets: bool
+    progress: Progress
 
-    @classmethod
-    def of(cls, counts: Counter[str]) -> Imported:
-        return cls(counts["added"], {reason: count for reason, count in counts.items() if count and reason != "added"})
+    def checking(self, share: float) -> None:
+        self.progress(share / 4)
 
-    def __str__(self) -> str:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
-        return f"Added {self.added:,}." + (f" Skipped {reasons}." if reasons else "")
+    def writing(self, share: float) -> None:
+        self.progress(0.25 + 0.75 * share)
 
 
 def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[Iterator[T]]:
@@ -59,22 +57,56 @@ def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[Iterator[T
     return (batch for _, batch in itertools.groupby(items, number))
 
 
-def import_file(
-    workspace: Workspace,
-    path: str | os.PathLike[str],
-    into: Block[Any] | str | None,
-    extract: bool,
-    user: str | None,
-    progress: Progress,
-) -> Imported:
+def import_file(workspace: Workspace, path: str | os.PathLike[str], user: str | None, options: Options) -> Imported:
     """Reads the file twice: once to check all of it, and once to write."""
-    with contextlib.closing(reading.values(path, limited=False)) as values:
-        is_ours = any(field(first.data, "format") == exporting.FORMAT for first in itertools.islice(values, 1))
-    checking = reading.values(path, lambda share: progress(share / 4), limited=not is_ours)
-    writing = reading.values(path, lambda share: progress(0.25 + 0.75 * share), limited=not is_ours)
-    if not is_ours:
-        return _Import(workspace, into, extract, user).run(checking, writing)
-    if into or extract:
+    sources = Sources(path)
+    if sources.is_our_export:
+        return _restore(workspace, path, user, options)
+    target, users = _Target(workspace, options), set[str | None]()
+
+    def route(said: Said, report: Report) -> _Target | None:
+        users.add(said.user)
+        if user is not None and said.user != user:
+            report.skip("of other users")
+            return None
+        if user is None and len(users) > 1 and len(users - {None}) > 1:
+            shown = " and ".join(sorted(f"{name!r:.40}" for name in users - {None}))
+            raise InvalidInput(
+                f"the file holds the users {shown}, who must not be mixed; choose one as user,"
+                " or give each a namespace with import_users or --each-user"
+            )
+        return target
+
+    nothing = _check(sources, route, options)
+    if user is not None and user not in users:
+        raise InvalidInput(f"the file holds nothing of the user {user!r}")
+    if nothing:
+        raise nothing
+    return attrs.evolve(_write(sources, route, options), namespaces={})
+
+
+def import_users(workspace_of: Callable[[str], Workspace], path: str | os.PathLike[str], options: Options) -> Imported:
+    """As `import_file`, with each record going to the workspace of the user that it names."""
+    sources = Sources(path)
+    if sources.is_our_export:
+        raise InvalidInput("our own export has its namespaces in it; restore them with import_store or --all")
+    target_of = functools.cache(lambda user: _Target(workspace_of(user), options))
+
+    def route(said: Said, report: Report) -> _Target | None:
+        if said.user is None:
+            report.lose("of no user", said.position, "a record has no user_id, and so no namespace")
+            return None
+        return target_of(said.user)
+
+    if nothing := _check(sources, route, options):
+        raise nothing
+    return _write(sources, route, options)
+
+
+def _restore(workspace: Workspace, path: str | os.PathLike[str], user: str | None, options: Options) -> Imported:
+    checking = reading.values(path, options.checking, limited=False)
+    writing = reading.values(path, options.writing, limited=False)
+    if options.into or options.extract:
         raise InvalidInput("our own export goes back into the blocks that it came from; leave out into and extract")
     export = restoring.Export()
     declined = restoring.check(workspace, export, restoring.one_namespace(export.lines(checking), user))
@@ -98,16 +130,13 @@ class _AtOnce:
         job()
 
 
-class _Item(NamedTuple):
-    block: Block[Any]
-    message: Message
-    position: str
+class _Target:
+    """A namespace that an import writes to, and the blocks there that take turns and facts."""
 
-
-class _Import:
-    def __init__(self, workspace: Workspace, into: Block[Any] | str | None, extract: bool, user: str | None) -> None:
-        self._workspace, self._user = copy.copy(workspace), user
-        self._workspace.environment = attrs.evolve(workspace.environment, background=_AtOnce())
+    def __init__(self, workspace: Workspace, options: Options) -> None:
+        into, extract = options.into, options.extract
+        self.workspace = copy.copy(workspace)
+        self.workspace.environment = attrs.evolve(workspace.environment, background=_AtOnce())
         blocks = workspace.environment.blocks or [catalog.default_for("episodes"), catalog.default_for("facts")]
         own = [block for block in blocks if isinstance(block, Block) and block.namespace is None]
         target = next((block for block in own if block.id == into), into)
@@ -119,43 +148,26 @@ class _Import:
         if extract and not self._extractors:
             raise InvalidInput("no block of this memory has extract=, so there is nothing to extract with")
 
-    def run(self, checking: Iterable[reading.Value], writing: Iterable[reading.Value]) -> Imported:
-        for item in self._items(checking, Counter()):
-            with blamed_on(item.position), contextlib.suppress(Declined):
-                self._workspace.screen(item.message)
-        counts = Counter[str]()
-        items = self._items(writing, counts)
-        # With extraction, each exchange commits with what was found in it, so a rerun pays for none twice.
-        for batch in _exchanges(items) if self._extractors else batches(items, lambda item: len(item.message.content)):
-            with self._workspace.with_block():
-                for (block, thread), run in itertools.groupby(batch, lambda item: (item.block, item.message.thread)):
-                    self._write(self._workspace.in_thread(thread), block, [item.message for item in run], counts)
-        return Imported.of(counts)
+    def block_for(self, said: Said) -> Block[Any]:
+        block = self._facts if said.fact else self._turns
+        if block is None:
+            raise InvalidInput("this memory has no episodes block; say which block to import into")
+        return block
 
-    def _items(self, values: Iterable[reading.Value], skipped: Counter[str]) -> Iterator[_Item]:
-        names, users, now = _Names(self._workspace.thread), set[str | None](), self._workspace.now()
-        for said in formats.read(values, skipped):
-            users.add(said.user)
-            if self._user is not None and said.user != self._user:
-                skipped["of other users"] += 1
-                continue
-            with blamed_on(said.position):
-                if self._user is None and len(users - {None}) > 1:
-                    shown = " and ".join(sorted(f"{user!r:.40}" for user in users - {None}))
-                    raise InvalidInput(f"the file holds the users {shown}, who must not be mixed; choose one as user")
-                block = self._facts if said.fact else self._turns
-                if block is None:
-                    raise InvalidInput("this memory has no episodes block; say which block to import into")
-                read = (one.saying(without_memory(one.text), one.calls) for one in read_message(said.message, now))
-                messages = [names.name(message, said) for message in read if message.content]
-                if not messages:
-                    formats.check_is_empty(said.message)
-                    skipped[formats.NO_TURN] += 1
-            yield from (_Item(block, message, said.position) for message in messages)
-        if self._user is not None and self._user not in users:
-            raise InvalidInput(f"the file holds nothing of the user {self._user!r}")
+    def write(self, items: Iterable[_Item], report: Report) -> None:
+        """Write the items in one transaction."""
+        added_before = report.counts["added"]
+        with self.workspace.with_block():
+            for (block, thread), group in itertools.groupby(items, lambda item: (item.block, item.message.thread)):
+                run, workspace = list(group), self.workspace.in_thread(thread)
+                any_is_stored = self._add(workspace, block, [item.message for item in run], report.counts)
+                title = next((item.title for item in run if item.title), None)
+                if title and thread and any_is_stored and TITLES.get(workspace.scope) is None:
+                    workspace.scope.threads.rename(thread, title)
+        report.namespaces[self.workspace.namespace] += report.counts["added"] - added_before
 
-    def _write(self, workspace: Workspace, block: Block[Any], messages: list[Message], counts: Counter[str]) -> None:
+    def _add(self, workspace: Workspace, block: Block[Any], messages: list[Message], counts: Counter[str]) -> bool:
+        """Store the messages that are new. Returns whether the block now has any of them."""
         scope = workspace.scope
         before = {message.id for message in messages if block.find_entry(scope, message.id)}
         new = {message.id: message for message in messages if message.id not in before}
@@ -173,6 +185,63 @@ class _Import:
                 scope.unguarded(functools.partial(slow_work.finish, workspace, extractor, before))
             if added:
                 scope.atomically(functools.partial(extractor.capture, scope, turn))
+        return bool(before or kept)
+
+
+class _Item(NamedTuple):
+    target: _Target
+    block: Block[Any]
+    message: Message
+    title: str | None
+    position: str
+
+
+#: Says where a record goes. If nowhere, it tells the report why.
+_Route = Callable[[Said, Report], _Target | None]
+
+
+def _items(sources: Sources, route: _Route, report: Report, keep_secrets: bool, progress: Progress) -> Iterator[_Item]:
+    for file in sources.read(report, progress):
+        drafters: dict[_Target, Drafter] = {}
+        for said in file:
+            with blamed_on(said.position):
+                if (target := route(said, report)) is None:
+                    continue
+                if target not in drafters:
+                    drafters[target] = Drafter(target.workspace, report, keep_secrets)
+                block, drafter = target.block_for(said), drafters[target]
+                messages, title = drafter.messages(said), drafter.title(said)
+            for message in messages:
+                yield _Item(target, block, message, title, said.position)
+
+
+def _check(sources: Sources, route: _Route, options: Options) -> InvalidInput | None:
+    """Raise for a record that cannot be stored. Returns the error to raise if there is nothing to store at all."""
+    report, is_empty = Report(), True
+    for item in _items(sources, route, report, options.keep_secrets, options.checking):
+        is_empty = False
+        with blamed_on(item.position), contextlib.suppress(Declined):
+            item.target.workspace.screen(item.message)
+    is_as_its_owner_wished = report.counts[NOT_TO_REMEMBER] and not report.has_warnings
+    if not is_empty or is_as_its_owner_wished:
+        return None
+    result = report.result()
+    causes = [*(f"{count:,} {reason}" for reason, count in result.skipped.items()), *result.warnings[:3]]
+    details = f" ({'; '.join(causes)})" if causes else ""
+    return InvalidInput(f"{sources.path.name} has nothing to import{details}; {KNOWN_FORMATS}")
+
+
+def _write(sources: Sources, route: _Route, options: Options) -> Imported:
+    report = Report()
+    items = _items(sources, route, report, options.keep_secrets, options.writing)
+    # With extraction, each exchange commits with what was found in it, so a rerun pays for none twice.
+    for batch in _exchanges(items) if options.extract else batches(items, lambda item: len(item.message.content)):
+        by_target: dict[_Target, list[_Item]] = {}
+        for item in batch:
+            by_target.setdefault(item.target, []).append(item)
+        for target, own in by_target.items():
+            target.workspace.fenced(functools.partial(target.write, own, report))
+    return report.result()
 
 
 def _exchanges(items: Iterable[_Item]) -> Iterator[list[_Item]]:
@@ -183,47 +252,3 @@ def _exchanges(items: Iterable[_Item]) -> Iterator[list[_Item]]:
             exchange = []
         exchange.append(item)
     yield exchange
-
-
-class _Names:
-    """Gives messages ids and threads that come out the same when the file, or a later export, is imported again."""
-
-    def __init__(self, default_thread: str | None) -> None:
-        self._default, self._unnamed = default_thread, (0, "")
-        self._previous: dict[str | int | None, str] = {}
-        self._seen = Counter[bytes]()
-
-    def name(self, message: Message, said: formats.Said) -> Message:
-        thread, named = (
-            self._thread(message, said),
-            said.thread if isinstance(said.thread, str) else self._default or "",
-        )
-        words = (named, message.role or "", message.name or "", message.content)
-        if said.fact:  # an edit may bring back earlier words
-            id = str(uuid.UUID(bytes=digest(said.fact, str(said.at), *words)))
-        elif message.id:
-            id = str(uuid.UUID(bytes=digest(message.id, *words)))
-        elif said.at:
-            id = self._unique(str(said.at), *words)
-        else:  # it is known by all that came before it, since "yes" can be said twice
-            self._previous[said.thread] = digest(self._previous.get(said.thread, ""), *words).hex()
-            id = self._unique(self._previous[said.thread])
-        extra = {"metadata": said.message.get("metadata") or {}, "tags": said.message.get("tags") or ()}
-        if said.fact:
-            extra |= {"role": None, "sources": (said.fact,) if said.fact != "mem0:" else ()}
-        return message.replace(id=id, thread=thread, at=said.at or message.at, **extra)
-
-    def _thread(self, message: Message, said: formats.Said) -> str | None:
-        if not isinstance(said.thread, int):
-            return said.thread or self._default
-        if not self._unnamed[1] or said.thread != self._unnamed[0]:
-            self._previous.pop(self._unnamed[0], None)
-            self._unnamed = (said.thread, self._unique("thread", said.opening or message.content))
-        return self._unnamed[1]
-
-    def _unique(self, *parts: str) -> str:
-        if len(self._seen) > _REMEMBERED:
-            self._seen.clear()
-        key = digest(*parts)
-        self._seen[key] += 1
-        return str(uuid.UUID(bytes=digest(key.hex(), str(self._seen[key]))))

@@ -4,6 +4,7 @@ The standard library parses each record, and this module only finds where the ne
 as ijson would refuse byte-order marks, control characters and NaN, which real exports have, and names no line.
 """
 
+import codecs
 import contextlib
 import functools
 import io
@@ -14,7 +15,8 @@ import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple
+from types import TracebackType
+from typing import IO, Any, NamedTuple, cast
 
 import msgspec
 
@@ -46,27 +48,76 @@ class _Member(NamedTuple):
 
 
 def values(
-    path: str | os.PathLike[str], progress: Progress = no_progress, *, limited: bool = True
+    path: str | os.PathLike[str],
+    progress: Progress = no_progress,
+    *,
+    limited: bool = True,
+    skips_bad_lines: bool = False,
 ) -> Generator[Value, None, None]:
     """Each top-level value of JSON or JSON Lines; of a list, each item.
 
     With `limited=False` a plain file may be of any size. What a zip unpacks to is always limited.
+    With `skips_bad_lines`, a line that is not JSON gives the value None.
     """
     file = check_path(path)
+    with complaints(file), contextlib.ExitStack() as stack:
+        members = _members(file, stack)
+        total = sum(member.size for member in members)
+        _check_size(file, total, limited)
+        done = 0
+        for member in members:
+            raw = stack.enter_context(member.open())
+            encoding = _encoding(raw)
+            # A log may end halfway through a character, which a stream reader passes over.
+            decoded = codecs.getreader(encoding)(raw) if skips_bad_lines else io.TextIOWrapper(raw, encoding)
+            for value in _Reader(member.name, cast("IO[str]", decoded), skips_bad_lines):
+                yield value
+                progress((done + raw.tell()) / total)
+            done += member.size
+
+
+@contextlib.contextmanager
+def text(file: Path) -> Iterator[IO[str]]:
+    """A plain file as text, with "\\n" at the end of each line."""
+    with complaints(file):
+        _check_is_a_file(file)
+        _check_size(file, file.stat().st_size, limited=True)
+        with file.open("rb") as raw:
+            yield io.TextIOWrapper(raw, _encoding(raw))
+
+
+def first_character(file: Path) -> str:
+    """The first that is not white space, or "" if there is none near the start."""
+    with complaints(file):
+        _check_is_a_file(file)
+        with file.open("rb") as raw:
+            start = raw.read(4096)
+    found = _NOT_SPACE.search(start.decode(json.detect_encoding(start), "replace"))
+    return found[0] if found else ""
+
+
+def is_zip(file: Path) -> bool:
+    with complaints(file):
+        _check_is_a_file(file)
+        return file.suffix.lower() == ".zip" or zipfile.is_zipfile(file)
+
+
+def _encoding(raw: IO[bytes]) -> str:
+    encoding = json.detect_encoding(raw.read(4))
+    raw.seek(0)
+    return encoding
+
+
+def _check_is_a_file(file: Path) -> None:
+    if file.exists() and not file.is_file():
+        raise InvalidInput(f"{file} is a folder or a pipe; give a file, which can be read twice")
+
+
+@contextlib.contextmanager
+def complaints(file: Path) -> Iterator[None]:
+    """Turn a failure to read a file into an error that names it."""
     try:
-        with contextlib.ExitStack() as stack:
-            members = _members(file, stack)
-            total = sum(member.size for member in members)
-            _check_size(file, total, limited)
-            done = 0
-            for member in members:
-                raw = stack.enter_context(member.open())
-                encoding = json.detect_encoding(raw.read(4))
-                raw.seek(0)
-                for value in _Reader(member.name, io.TextIOWrapper(raw, encoding)):
-                    yield value
-                    progress((done + raw.tell()) / total)
-                done += member.size
+        yield
     except UnicodeDecodeError:
         raise InvalidInput(f"{file.name} is not UTF-8 or UTF-16 text; save it as UTF-8") from None
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
@@ -82,9 +133,7 @@ def _check_size(file: Path, size: int, limited: bool) -> None:
 
 def _members(file: Path, stack: contextlib.ExitStack) -> list[_Member]:
     """The file itself; or of a zip, its `conversations*.json` files, or else its only JSON file."""
-    if file.exists() and not file.is_file():
-        raise InvalidInput(f"{file} is a folder or a pipe; give a file, which can be read twice")
-    if not (file.suffix.lower() == ".zip" or zipfile.is_zipfile(file)):
+    if not is_zip(file):
         return [_Member(file.name, file.stat().st_size, lambda: file.open("rb"))]
 
     archive = stack.enter_context(zipfile.ZipFile(file))
@@ -103,8 +152,8 @@ def _base_name(info: zipfile.ZipInfo) -> str:
 class _Reader:
     """Walks through one file's text, holding little more than the current record."""
 
-    def __init__(self, name: str, text: IO[str]) -> None:
-        self._name, self._text = name, text
+    def __init__(self, name: str, text: IO[str], skips_bad_lines: bool) -> None:
+        self._name, self._text, self._skips_bad_lines = name, text, skips_bad_lines
         self._buffer = ""
         self._at = 0  # where in the buffer the unread text starts
         self._line = 1  # the line of the file that it starts on
@@ -117,7 +166,20 @@ class _Reader:
                 yield from self._items(list_number)
             else:
                 position = self._position()
-                yield Value(self._parse(position), position, 0)
+                yield Value(self._parse_or_skip(position), position, 0)
+
+    def _parse_or_skip(self, position: str) -> Any:
+        try:
+            return self._parse(position)
+        except InvalidInput:
+            if not self._skips_bad_lines:
+                raise
+        while (end := self._buffer.find("\n", self._at)) < 0:
+            self._advance(len(self._buffer))
+            if not self._read_more():
+                return None
+        self._advance(end)
+        return None
 
     def _items(self, list_number: int) -> Iterator[Value]:
         """The items of the list that opens here."""
@@ -191,10 +253,15 @@ class _Reader:
         return f"not JSON ({cause}), near {near!r}"
 
 
-@contextlib.contextmanager
-def blamed_on(position: str) -> Iterator[None]:
+class blamed_on:
     """Turn a complaint about a record into one that says where it is."""
-    try:
-        yield
-    except (InvalidInput, msgspec.DecodeError, UnicodeError) as error:
-        raise InvalidInput(f"{position}: {error}") from None
+
+    def __init__(self, position: str) -> None:
+        self._position = position
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if error is not None and isinstance(error, InvalidInput | msgspec.DecodeError | UnicodeError):
+            raise InvalidInput(f"{self._position}: {error}") from None
