@@ -80,7 +80,7 @@ def test_it_opens_an_apps_store_as_it_is(run, path, clock):
 def test_moving_data(run, tmp_path):
     assert run("import", Path(__file__).with_name("exports") / "claude.json") == "Added 2.\n"
     (tmp_path / "ann.jsonl").write_text(run("export"), "utf-8")
-    assert run("import", tmp_path / "ann.jsonl", "--namespace", "ben", "--json") == {"added": 2, "skipped": {}}
+    assert run("import", tmp_path / "ann.jsonl", "--namespace", "ben", "--json") == {"added": 3, "skipped": {}}
     run("export", tmp_path / "all.jsonl", "--all")
     run("import", tmp_path / "all.jsonl", "--all", "--store", tmp_path / "copy.db")
     run("backup", tmp_path / "backup.db")

@@ -54,7 +54,7 @@ _PLACEHOLDER = re.compile(
 )
 _DOTTED_NAME = re.compile(r"[A-Za-z_]\w{0,30}(?:(?:\??\.|::|->)[A-Za-z_]\w{0,30})+!?")
 #: A name as programmers write them: words in snake_case or camelCase, with a number here and there.
-_WORDS = re.compile(r"(?:[_-]?(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+)(?:\d{1,3}+)?+)++")
+_WORDS = re.compile(r"(?:V\d)?(?:[_-]?(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+)(?:\d{1,3}+)?+)++")
 
 
 def redact_secrets(text: str) -> str:

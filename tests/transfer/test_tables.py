@@ -4,7 +4,7 @@ import pytest
 
 from crux_memory import InvalidInput, episodes
 
-TABLE = 'Date,Speaker,Message,Title\n{at},Åsa,"Rye, or\nspelt?",Bread\n\n,,,\n{at},BOT,"Say ""rye""",Bread\n'
+TABLE = 'Date,Speaker,Message,Title\n{at},Åsa,"Rye, or\nspelt?",Bread\n\n,,,\n{at},BOT:,"Say ""rye""",Bread\n'
 
 
 @pytest.mark.parametrize(

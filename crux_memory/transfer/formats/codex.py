@@ -114,11 +114,18 @@ def _outline(file: Path) -> tuple[set[int], dict[str, str]]:
         elif type_of(payload) == "thread_name_updated" and (name := as_title(payload.get("thread_name"))):
             names[session.id] = name
         elif type_of(payload) == "thread_rolled_back":
-            turns = payload.get("num_turns")
-            if type(turns) is int and turns > 0 and prompts:
+            turns = _count(payload.get("num_turns"))
+            if turns > 0 and prompts:
                 rolled_back.update(range(prompts[-turns:][0], number))
                 del prompts[-turns:]
     return rolled_back, names
+
+
+def _count(value: object) -> int:
+    try:
+        return msgspec.convert(value, int, strict=False)
+    except msgspec.ValidationError:
+        return 0
 
 
 def _is_users(item: dict[str, Any]) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -69,12 +70,17 @@ def _date_of(row: dict[str, str]) -> str:
 def _message(row: dict[str, str]) -> FromFile:
     role, name = row.get("role"), row.get("name")
     if role is None and name is not None:
-        role, name = (SPEAKERS[name.lower()], None) if name.lower() in SPEAKERS else ("user", name)
+        role, name = (known, None) if (known := _known_role(name)) else ("user", name)
     if role is None and "content" in row:
         raise InvalidInput("the row has a message but no role or speaker")
-    role = SPEAKERS.get((role or "user").lower(), role)
+    role = _known_role(role or "user") or role
     tags = [tag.strip() for tag in re.split("[,;]", row.get("tags", "")) if tag.strip()]
     return FromFile(role=role, name=name, content=row.get("content", ""), id=row.get("id"), tags=tags)
+
+
+def _known_role(cell: str) -> str | None:
+    """The role that a cell names, however it was typed, as in "User:"."""
+    return SPEAKERS.get(unicodedata.normalize("NFKC", cell).lower().rstrip(".:"))
 
 
 def _header(file: Path) -> _Header | None:
