@@ -10,72 +10,16 @@ from crux_memory.blocks import BaseBlock, Block, stored_settings
 from crux_memory.blocks.catalog import Catalog
 from crux_memory.blocks.tasks.model import Task
 from crux_memory.blocks.tasks.tracker import TaskTracker
-from crux_memory.composer import erasing, stored_memory
-from crux_memory.composer.memory import Memory
+from crux_memory.composer import stored_memory
 from crux_memory.composer.scope import Scope
-from crux_memory.errors import InvalidInput, NotFound
+from crux_memory.errors import NotFound
+from crux_memory.inspector.playground import playground
+from crux_memory.inspector.review import proposals, review
+from crux_memory.inspector.visit import PAGE_SIZE, Redirect, Values, Visit, stored_entries
 from crux_memory.model.entries import Entry
 from crux_memory.records import codec, removal_log
 
-PAGE_SIZE = 25
 _COUNTS_KEPT = 1000
-
-Values = dict[str, Any]
-
-
-class Visit:
-    """What a request's parameters point at."""
-
-    def __init__(self, given: Memory, params: Mapping[str, str]) -> None:
-        self.given, self.params, self.query = given, params, params.get("q", "").strip()
-
-    def open(self, id: str) -> Memory:
-        is_given = id == self.given.id and self.given.config.is_app
-        return self.given if is_given else stored_memory.stored_memory(self.given.store, id)
-
-    @functools.cached_property
-    def memory(self) -> Memory:
-        return self.open(self.params.get("memory", ""))
-
-    @functools.cached_property
-    def scope(self) -> Scope:
-        memory, name = self.memory, self.params.get("namespace", "")
-        onlooker = Memory(memory.id, memory.store, memory.namespace, attrs.evolve(memory.config, is_onlooker=True))
-        scope = onlooker.scope_named(name, self.params.get("thread") or None)
-        if not memory.store.partitions(memory.id, name):
-            raise NotFound(f"the memory {memory.id!r} has no namespace {name!r}; it may have been forgotten")
-        return scope
-
-    @functools.cached_property
-    def sizes(self) -> Mapping[str, int]:
-        return erasing.catalog_of(self.scope._workspace).sizes(self.scope.namespace).get(self.scope.namespace, {})
-
-    @functools.cached_property
-    def blocks(self) -> Sequence[BaseBlock]:
-        """By priority; then any that have data here and are no longer configured."""
-        own = sorted(self.scope._workspace.own_blocks(), key=lambda block: -block.priority)
-        owners = erasing.owners(self.scope._workspace)
-        return [*own, *(owners[id] for id in sorted(self.sizes.keys() - {block.id for block in own}))]
-
-    def number(self, name: str, default: int) -> int:
-        text = self.params.get(name) or str(default)
-        if not (text.isdecimal() and len(text) < 10):
-            raise InvalidInput(f"{name} must be a whole number, not {text!r:.40}")
-        return int(text)
-
-    def paged(self, fetch: Callable[[int, int], Sequence[Any]]) -> Values:
-        """`fetch` takes a limit and an offset."""
-        offset = self.number("offset", 0)
-        found = fetch(PAGE_SIZE + 1, offset)
-        return {"items": found[:PAGE_SIZE], "offset": offset, "more": len(found) > PAGE_SIZE, "page_size": PAGE_SIZE}
-
-    def sliced(self, items: Sequence[Any]) -> Values:
-        return self.paged(lambda limit, offset: items[offset : offset + limit])
-
-    def frame(self) -> Values:
-        """What the navigation of every page within a namespace needs."""
-        pending = self.scope.proposals.count()
-        return {"scope": self.scope, "blocks": self.blocks, "sizes": self.sizes, "pending": pending}
 
 
 def home(visit: Visit) -> Values:
@@ -160,7 +104,7 @@ def _tasks(visit: Visit, tracker: TaskTracker) -> Values:
 def entry(visit: Visit) -> Values:
     scope = visit.scope
     owner, found = stored_memory.find(scope, visit.params.get("id", ""), visit.params.get("block"))
-    sources = dict.fromkeys(found.sources[:PAGE_SIZE]) | _stored(scope, found.sources[:PAGE_SIZE])
+    sources = dict.fromkeys(found.sources[:PAGE_SIZE]) | stored_entries(scope, found.sources[:PAGE_SIZE])
     history = owner.versions(scope, found) if isinstance(owner, Block) else ()
     values = {"block": owner, "entry": found, "is_task": isinstance(found, Task), "sources": sources}
     return {
@@ -171,37 +115,8 @@ def entry(visit: Visit) -> Values:
     }
 
 
-def _stored(scope: Scope, ids: Sequence[str]) -> dict[str, Entry]:
-    return {id: stored_memory.find(scope, id)[1] for id in scope._workspace.present(ids)}
-
-
-def playground(visit: Visit) -> Values:
-    prompt = visit.scope.render(visit.query, budget=visit.number("budget", visit.memory.config.budget))
-    return {**visit.frame(), "prompt": prompt, "is_app": visit.memory.config.is_app}
-
-
-def proposals(visit: Visit) -> Values:
-    shown = visit.sliced(visit.scope.proposals.list())
-    sources = _stored(visit.scope, [id for proposal in shown["items"] for id in proposal.sources[:2]])
-    return {**visit.frame(), **shown, "sources": sources}
-
-
-def review(visit: Visit, form: Mapping[str, str]) -> None:
-    """Approving takes the text as it stands in the form."""
-    action, id, pending = form.get("action"), form.get("id", ""), visit.scope.proposals
-    if action not in ("approve", "edit", "reject"):
-        raise InvalidInput("the action must be approve, edit or reject")
-    with visit.scope.transaction():
-        if action == "reject":
-            pending.reject(id)
-        else:
-            pending.edit(
-                id, form.get("content", "").replace("\r\n", "\n"), subject=form.get("subject", "").strip() or None
-            )
-        if action == "approve":
-            pending.approve(id)
-
-
 PAGES: Mapping[str, Callable[[Visit], Values]] = {
     page.__name__: page for page in (home, namespace, removals, block, entry, playground, proposals)
 }
+#: What a form that is posted to each page does.
+ACTIONS: Mapping[str, Callable[[Visit, Mapping[str, str]], Redirect]] = {"proposals": review}

@@ -15,6 +15,7 @@ from crux_memory import limits
 from crux_memory.composer.memory import Memory
 from crux_memory.errors import CruxError, InvalidInput, NotFound
 from crux_memory.inspector import pages
+from crux_memory.inspector.visit import Visit
 from crux_memory.support import display
 from crux_memory.support.async_bridge import in_thread
 
@@ -57,17 +58,17 @@ class _Site:
         params, page = dict(request.query_params), request.path_params.get("page", "home")
         try:
             if request.method == "POST":
-                return await self._review(request, params)
+                return await self._act(request, page, params)
             if page not in pages.PAGES:
                 raise NotFound("there is no such page")
-            return await in_thread(
-                lambda: self._page(page, params, pages.PAGES[page](pages.Visit(self._memory, params)))
-            )
+            return await in_thread(lambda: self._page(page, params, pages.PAGES[page](Visit(self._memory, params))))
         except CruxError as error:
             status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, InvalidInput) else 500
             return self._page("error", params, {"error": str(error)}, status)
 
-    async def _review(self, request: Request, params: Mapping[str, str]) -> Response:
+    async def _act(self, request: Request, page: str, params: Mapping[str, str]) -> Response:
+        if page not in pages.ACTIONS:
+            return PlainTextResponse("This page takes no form.", 405, _HEADERS)
         if not 0 < int(request.headers.get("content-length", 0)) <= _FORM_BYTES:
             raise InvalidInput("the form is empty, or its text is past the limit of 1 MB")
         form, own = (
@@ -76,8 +77,8 @@ class _Site:
         )
         if request.headers.get("origin", own) != own or not _same(form.get("form_token"), self._form_token):
             return PlainTextResponse("This form did not come from the inspector; reload the page.", 403, _HEADERS)
-        await in_thread(lambda: pages.review(pages.Visit(self._memory, params), form))
-        return RedirectResponse(self._url(params, "proposals", done=form["action"]), 303, _HEADERS)
+        target, more = await in_thread(lambda: pages.ACTIONS[page](Visit(self._memory, params), form))
+        return RedirectResponse(self._url(params, target, **more), 303, _HEADERS)
 
     def _page(self, page: str, params: Mapping[str, str], values: Mapping[str, Any], status: int = 200) -> Response:
         link = functools.partial(self._url, params, "entry", block=params.get("block"))
@@ -95,6 +96,4 @@ class _Site:
 
 def make_app(memory: Memory, token: str, port: int) -> Starlette:
     respond = _Site(memory, token, port).respond
-    return Starlette(
-        routes=[Route("/", respond), Route("/proposals", respond, methods=["POST"]), Route("/{page}", respond)]
-    )
+    return Starlette(routes=[Route("/", respond), Route("/{page}", respond, methods=["GET", "POST"])])
