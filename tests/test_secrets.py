@@ -68,3 +68,25 @@ Forgot my password: what now?
 @pytest.mark.parametrize("line", CODE.strip().splitlines())
 def test_ordinary_code_stays(line):
     assert redact_secrets(line) == line
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"client_secret": "Xk29fjq81Lm"}',
+        "X-Api-Key: Xk29fjq81Lm",
+        '["deploy", "--token", "Xk29fjq81Lm"]',
+        "mysql -u root -pXk29fjq81Lm shop",
+        "docker login -u ci -p Xk29fjq81Lm",
+        "sshpass -p 'Xk29fjq81Lm' ssh box",
+        "<password>Xk29fjq81Lm</password>",
+        "- name: DB_PASSWORD\n  value: Xk29fjq81Lm",
+    ],
+)
+def test_a_short_secret_or_one_apart_from_its_name_is_replaced(text):
+    assert redact_secrets(text) == text.replace("Xk29fjq81Lm", "[secret]")
+
+
+@pytest.mark.parametrize("text", ["mysql -u root -p shop", "mkdir -p build", "<password>${DB}</password>"])
+def test_flags_and_placeholders_that_look_like_those_stay(text):
+    assert redact_secrets(text) == text

@@ -37,6 +37,17 @@ _LOGIN = re.compile(
     r"""(://[^\s:/@"'\\]{0,100}:)(?!\d+[,;?])([^\s/"'\\]{1,200})(?=@[\w\[$])"""
     r"""|(\bcurl\ [^\n]{0,200}?(?<=\ )(?:-u|--user)\ ["']?[\w.@-]{1,100}:)([^\s"'\\]{1,200})"""
 )
+# A secret that stands apart from its name: after a flag, in a list of arguments, in XML, or in Kubernetes' `env`.
+_SECRET_NAME = r"[\w-]{0,40}(?i:pass(?:word|wd)|secret|token|api[_-]?key)"
+_APART = re.compile(
+    rf"""(\b(?:mysql\w{{0,9}}|mariadb)\ (?:[^\n|;&]{{0,200}}?\ )?-p["']?
+        | \b(?:sshpass|(?:docker|podman|az)\ login(?:\ [^\n|;&]{{0,200}}?)?)\ -p\ ?["']?
+        | ["']--{_SECRET_NAME}\\?["'],\ ?\\?["'](?!-)
+        | <{_SECRET_NAME}>
+        | \bname:\ ["']?{_SECRET_NAME}["']?(?:\s|\\n){{1,40}}value:\ ["']?
+    )([^\s"'\\<]{{4,200}})""",
+    re.VERBOSE,
+)
 # A value that is given to a name which says that it is secret: in a shell, a .env file, YAML, JSON, code or a URL.
 _ASSIGNED = re.compile(
     r"""(?P<name>(?i:pass(?:word|wd|phrase)|(?<=[_;])(?:pass|pwd)|secret(?:_key_base)?|token
@@ -61,6 +72,7 @@ def redact_secrets(text: str) -> str:
     """Replace API keys, private keys, secrets in addresses and settings, and card numbers that pass the Luhn check."""
     text = _KEY.sub("[API key]", text)
     text = _LOGIN.sub(_without_password, text)
+    text = _APART.sub(_without_password, text)
     text = _without_assigned(text)
     parts, end = [], 0
     for match in _CARD.finditer(text):
@@ -71,7 +83,7 @@ def redact_secrets(text: str) -> str:
 
 
 def _without_password(login: re.Match[str]) -> str:
-    before, password = login[1] or login[3], login[2] or login[4]
+    before, password = filter(None, login.groups())
     return login[0] if _PLACEHOLDER.match(password) else f"{before}[secret]"
 
 
@@ -109,7 +121,13 @@ def _is_secret(assigned: re.Match[str]) -> bool:
     if is_environment:
         return is_password or not value.isdigit()
     if not is_password:
-        return looks_random or (has_digits and len(value) >= 8 and name.isupper() and not is_words)
+        is_literal = (
+            bool(assigned["quoted"]) or "-" in name or sign.strip() == ":"
+        )  # a variable's name stands after "="
+        is_one_word = has_digits and len(value) >= 8 and value.isascii() and value.isalnum() and not value.isdigit()
+        is_mixed = value != value.lower() or name.lower() != "token"  # a parser's tokens are words such as "float128"
+        is_a_constant = has_digits and len(value) >= 8 and name.isupper() and not is_words
+        return looks_random or is_a_constant or (is_literal and is_one_word and is_mixed)
     if assigned["quoted"]:  # a form's label or error is words about a password
         is_label = not has_digits and (" " in value or value.istitle() or not value.isascii())
         return not is_label and not (is_words and "pass" in value.lower() and not has_digits)

@@ -72,7 +72,7 @@ def import_file(workspace: Workspace, path: str | os.PathLike[str], user: str | 
         if user is None and len(users) > 1 and len(users - {None}) > 1:
             shown = " and ".join(sorted(f"{name!r:.40}" for name in users - {None}))
             raise InvalidInput(
-                f"the file holds the users {shown}, who must not be mixed; choose one as user,"
+                f"the file holds several users, such as {shown}, who must not be mixed; choose one as user,"
                 " or give each a namespace with import_users or --each-user"
             )
         return target

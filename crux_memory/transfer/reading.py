@@ -102,6 +102,14 @@ def is_zip(file: Path) -> bool:
         return file.suffix.lower() == ".zip" or zipfile.is_zipfile(file)
 
 
+def names_in_zip(file: Path) -> list[str]:
+    """Nothing, for a folder or a plain file."""
+    if file.is_dir() or not is_zip(file):
+        return []
+    with complaints(file), zipfile.ZipFile(file) as archive:
+        return archive.namelist()
+
+
 def _encoding(raw: IO[bytes]) -> str:
     encoding = json.detect_encoding(raw.read(4))
     raw.seek(0)

@@ -20,6 +20,8 @@ Kind = Literal["ours", "claude code", "codex", "table", "records", "unknown"]
 _LOGS = ("claude code", "codex")
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".zst", *_TABLE_SUFFIXES)
+#: The files of Claude's export, beside its conversations, that hold text of the user's.
+_WITH_TEXT = ("memories.json", "projects.json")
 _OPENING_RECORDS = 50  # a log may open with many lines of bookkeeping
 
 
@@ -55,7 +57,9 @@ class Sources:
         # Beside logs and exports, plain JSON files hold settings, which nobody expects to be imported.
         has_settings = bool(logs or conversations)
         others = (file for file in kinds if file not in chosen)
-        self._passed_over = [file for file in others if not (has_settings and file.suffix == ".json")]
+        self._passed_over = [
+            file for file in others if not has_settings or file.suffix != ".json" or file.name in _WITH_TEXT
+        ]
         return chosen
 
     def read(self, report: Report, progress: Progress) -> Iterator[Iterator[Said]]:
@@ -64,6 +68,8 @@ class Sources:
             advice = "unpack it first" if file.suffix == ".zst" else "import it alone to read it, or to learn why not"
             name = str(file.relative_to(self.path))
             report.lose("unread files", self.path.name, f"{name!r:.200} is not read; {advice}")
+        for name in (name for name in reading.names_in_zip(self.path) if Path(name).name in _WITH_TEXT):
+            report.lose("unread files", self.path.name, f"{name!r:.200} is not read; only conversations are")
         json_records = records.Records(report)
         for done, (file, kind) in enumerate(self._kinds.items()):
 

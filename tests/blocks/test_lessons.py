@@ -234,3 +234,25 @@ def test_the_sixty_tasks(way):
     assert sum(figures[name, "first by goal"][1] for name in BENCHMARK["SETS"]) == 60
     assert min(share("first by goal"), share("first by error")) >= 0.9
     assert share("fix shown") >= 0.95 and share("refuted recommended") == 0
+
+
+def test_an_edit_that_was_left_alone_is_not_blamed(agent):
+    id = tasks.start(agent, "Mend it").id
+    call(agent, "Edit", {"file_path": "report.py", "old_string": "each(rows)", "new_string": "all(rows)"})
+    call(agent, "Bash", {"command": "pytest"}, "Exit code 1\nOperationalError: connection refused")
+    call(agent, "Bash", {"command": "docker compose up -d db"})
+    call(agent, "Bash", {"command": "pytest"}, "9 passed")
+    tasks.complete(agent, id, "success")
+    assert advice(agent) == "What worked: docker compose up -d db"
+
+
+def test_a_narrower_run_that_fails_alike_refutes_an_attempt(agent):
+    id, error = tasks.start(agent, "Mend it").id, "Exit code 1\nFAILED tests/test_auth.py::test_login - 401"
+    call(agent, "Bash", {"command": "pytest -q"}, error)
+    call(agent, "Edit", {"file_path": "auth.py", "old_string": "leeway=0", "new_string": "leeway=60"})
+    call(agent, "Bash", {"command": "pytest tests/test_auth.py -x"}, error)
+    call(agent, "Edit", {"file_path": "auth.py", "old_string": "HS256", "new_string": "RS256"})
+    call(agent, "Bash", {"command": "pytest -q"}, "9 passed")
+    tasks.complete(agent, id, "success")
+    worked, avoid = advice(agent).split(" | ")
+    assert "RS256" in worked and "leeway" not in worked and "leeway=60" in avoid

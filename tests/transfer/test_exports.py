@@ -1,4 +1,5 @@
 import json
+import zipfile
 from datetime import UTC, datetime
 
 import pytest
@@ -6,6 +7,7 @@ from click.testing import CliRunner
 
 from crux_memory import InvalidInput, episodes, facts, memory
 from crux_memory.cli import main
+from crux_memory.stores import InMemoryStore
 
 ROOT = "00000000-0000-4000-8000-000000000000"
 
@@ -160,3 +162,13 @@ def test_the_mcp_servers_graph_becomes_facts(ann, save):
     assert ann.import_file(save([{"entities": [entity], "relations": [relation]}])).added == 1
     wanted = {"Ann (person): Keeps bees", "Ann (person): Plays the cello", "Ann works at Acme"}
     assert {fact.content for fact in facts().list(ann)} == wanted
+
+
+def test_what_an_export_holds_beside_its_conversations_is_named(tmp_path):
+    said = {"uuid": "c", "chat_messages": [{"uuid": "m", "sender": "human", "text": "I keep quail"}]}
+    with zipfile.ZipFile(tmp_path / "claude.zip", "w") as archive:
+        archive.writestr("conversations.json", json.dumps([None, said]))
+        archive.writestr("memories.json", json.dumps([{"conversations_memory": "Keeps quail"}]))
+    scope = memory("app", store=InMemoryStore(), namespace="ann", blocks=[episodes()]).scope()
+    printed = str(scope.import_file(tmp_path / "claude.zip"))
+    assert episodes().count(scope) == 1 and "memories.json" in printed and "a record is null" in printed

@@ -281,7 +281,8 @@ class FactsBySubject(Block[Fact]):
         for offer in self.best_first(scope, query, pinned):
             fact = offer.entry
             said_at = fact.at if fact.at > long_ago else max(fact.at, renewals().get(fact.id, fact.at))
-            is_old = said_at <= long_ago and self.shows_age
+            is_backdated = fact.created_at - said_at > timedelta(days=1)
+            is_old = (said_at <= long_ago or is_backdated) and self.shows_age
             yield attrs.evolve(offer, note=f"as of {scope.local(said_at).date()}") if is_old else offer
 
     def best_first(self, scope: BlockScope, query: str, first: Iterable[Offered] = ()) -> Iterator[Offered]:

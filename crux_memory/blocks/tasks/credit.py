@@ -108,7 +108,9 @@ class _Judge:
             return check
         for key in list(self._checks)[: -REACH - 1 : -1]:
             failure = self._checks[key].last_run
-            if failure.has_failed and not self._runs.is_run_again(failure) and comparing.covers(run, failure):
+            fails_alike = run.has_failed and comparing.is_same_error(run, failure)
+            may_stand_in = fails_alike or not self._runs.is_run_again(failure)
+            if failure.has_failed and may_stand_in and comparing.covers(run, failure):
                 return self._checks.pop(key)
         return None
 
@@ -237,7 +239,7 @@ class _Judge:
             has_stand_in = any(comparing.is_alternative(move, other) for other in last_fixes)
             if move.key not in fix and (is_explained or has_stand_in):
                 attempts.setdefault(blamed[move], []).append(move)
-        refuted = [(moves, run) for run, moves in attempts.items()]
+        refuted = [([move for move in moves if move is not run] or moves, run) for run, moves in attempts.items()]
         # An edit that overwrites a refuted one must not quote that among what worked.
         spoilt = {move.path for move in blamed if move.path and move.key not in fix}
 
@@ -250,8 +252,11 @@ class _Judge:
 
     def _was_an_attempt(self, move: Move, run: Move) -> bool:
         """Whether a change before a check's first failure was a try at passing it, and not a preparation for it."""
-        if move in self._undone or move in self._replaced or move.role == "edit":
+        if move in self._undone or move in self._replaced:
             return True
+        if move.role == "edit":  # if a command alone mended things, the fault did not lie in the code
+            fixes = [fix for recovery in self._recoveries for fix in recovery.fix]
+            return not fixes or any(fix.role == "edit" for fix in fixes)
         if move.is_command and move.step.call:  # such as installing the project, to run its tests at all
             return False
         if run.role == "test" or known.JUDGING.search(run.key):

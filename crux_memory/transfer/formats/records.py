@@ -34,6 +34,9 @@ class Records:
                 yield from self._record(data, Place(position, number, list_number, None))
 
     def _record(self, data: Any, place: Place) -> Iterator[Said]:
+        if data is None:
+            self._report.lose("null records", place.position, "a record is null")
+            return
         if isinstance(data, list):
             data = {"messages": data}
         if not isinstance(data, dict):
