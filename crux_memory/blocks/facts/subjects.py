@@ -11,6 +11,7 @@ import attrs
 
 from crux_memory.blocks.base import ImportAction, Offer, overdue
 from crux_memory.blocks.block import Block
+from crux_memory.blocks.facts.lineage import Lineage
 from crux_memory.blocks.facts.model import PINNED, Fact, FactFields, Marker, Repeat, label
 from crux_memory.blocks.facts.origins import Origins
 from crux_memory.blocks.scope import BlockScope
@@ -187,7 +188,10 @@ class FactsBySubject(Block[Fact]):
         return Results(facts)
 
     def versions(self, scope: BlockScope, entry: Entry) -> Sequence[Entry]:
-        return self.history(scope, entry.subject) if isinstance(entry, Fact) and entry.subject else ()
+        if not isinstance(entry, Fact):
+            return ()
+        on_subject = self.history(scope, entry.subject) if entry.subject else ()
+        return Lineage(self.shelf(scope), self.replaced(scope), self.repeats(scope)).of(entry, on_subject)
 
     def successor(self, scope: BlockScope, entry: Fact) -> Fact | None:
         later, passed = self.find_entry(scope, entry.replaced_by or ""), {entry.id}
