@@ -81,7 +81,7 @@ def test_proposals_are_edited_approved_and_rejected(page, app):
     assert mara.proposals.list() == [] and profile.list(mara)[0].content == "Sells out on Saturdays"
 
 
-def test_history_tasks_retention_removals_and_paging(page, app):
+def test_history_tasks_retention_removals_paging_correcting_and_deleting(page, app):
     history.record_many(app.scope(id="mara"), [f"Loaf number {number}" for number in range(30)])
     main = follow(page, "user:mara")
     expect(main.locator(".card", has_text="history")).to_contain_text(
@@ -97,6 +97,20 @@ def test_history_tasks_retention_removals_and_paging(page, app):
     page.get_by_role("searchbox").fill("sesame")
     page.keyboard.press("Enter")
     expect(main.locator(".row").first).to_contain_text("sesame")
+
+    main.locator(".row a").first.click()
+    expect(follow(page, "Read on from here").locator("#here")).to_contain_text("sesame")
+    follow(page, "profile", "Runs a small bakery")
+    page.get_by_label("Text").fill("Runs two bakeries")
+    assert page.get_by_label("Subject").bounding_box()["width"] > 180
+    page.get_by_role("button", name="Save correction").click()
+    expect(page.get_by_role("status")).to_contain_text("Corrected")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("link", name="Skip to the content")).to_be_in_viewport()
+    expect(follow(page, "I run a small", "Delete")).to_contain_text("Runs two bakeries")
+    page.get_by_role("button", name="Delete for good").click()
+    expect(page.get_by_role("status")).to_contain_text("Deleted")
+    assert [fact.content for fact in profile.list(app.scope(id="mara"))] == ["Can bake 150 loaves a day"]
 
 
 def test_hostile_text_stays_text_on_every_page_and_nothing_changes(page, app, url):

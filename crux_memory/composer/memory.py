@@ -15,7 +15,7 @@ from crux_memory.blocks.workspace import Workspace
 from crux_memory.composer import leftovers
 from crux_memory.composer.config import Config
 from crux_memory.composer.scope import Scope
-from crux_memory.errors import InvalidInput, ReadOnly
+from crux_memory.errors import InvalidInput, ReadOnly, StoreError
 from crux_memory.model import namespaces
 from crux_memory.model.events import Subscriber
 from crux_memory.model.namespaces import NamespaceRule
@@ -30,12 +30,13 @@ from crux_memory.support import display
 from crux_memory.support.async_bridge import twin
 from crux_memory.support.background import Background, raise_first
 from crux_memory.support.progress import Progress, no_progress
-from crux_memory.support.times import Clock, Duration, duration_text, system_clock, to_duration, to_utc, to_zone
+from crux_memory.support.times import Clock, Duration, duration_text, system_clock, to_duration, to_zone
 from crux_memory.support.validation import check_count, check_function, check_name, one_of, optional_name
 from crux_memory.transfer import importing
 from crux_memory.transfer.report import Imported
 
 _FLUSH_LANES = 8  # a long queue must not reach a model all at once
+_SWEEPS_PER_NOTE = 100  # namespaces; a commit for each would slow a sweep that has little to evict
 
 
 class Memory:
@@ -96,21 +97,33 @@ class Memory:
         """
         scopes, failures = self._chosen(namespace), list[Exception]()
         counts = Counter(dict.fromkeys((block.id for block in self.blocks), 0))
+        unnoted: dict[str, Mapping[str, removal_log.Sweep]] = {}
         for done, scope in enumerate(scopes, 1):
-            for block in (*scope._workspace.own_blocks(), *self.config.bookkeeping, TITLES):
+            swept = unnoted[scope.namespace] = self._sweep_one(scope, dry_run, failures)
+            counts.update({id: sweep.evicted for id, sweep in swept.items() if sweep.evicted})
+            if len(unnoted) == _SWEEPS_PER_NOTE or done == len(scopes):
                 try:
-                    if evicted := block.sweep(scope, dry_run=dry_run):
-                        counts[block.id] += evicted
-                except Exception as error:
-                    scope._workspace.report_failure(block, "could not be swept in one namespace", error)
+                    removal_log.note_sweeps(self.store, self.id, {} if dry_run else unnoted)
+                except StoreError as error:
                     failures.append(error)
+                unnoted = {}
             progress(done / len(scopes))
         raise_first(failures)
-        if counts and not dry_run:
-            now = to_utc(self.config.clock(), "the clock's result")
-            sweeps = {id: removal_log.Sweep(now, count, len(scopes)) for id, count in counts.items()}
-            removal_log.note_sweeps(self.store, self.id, sweeps)
         return dict(counts)
+
+    def _sweep_one(self, scope: Scope, dry_run: bool, failures: list[Exception]) -> Mapping[str, removal_log.Sweep]:
+        """Sweep one namespace, and return what each block did. A block that fails adds to `failures` instead."""
+        swept, own = {}, scope._workspace.own_blocks()
+        for block in (*own, *self.config.bookkeeping, TITLES):
+            try:
+                evicted = block.sweep(scope, dry_run=dry_run)
+            except Exception as error:
+                scope._workspace.report_failure(block, "could not be swept in one namespace", error)
+                failures.append(error)
+            else:
+                if evicted or block in own:
+                    swept[block.id] = removal_log.Sweep(scope.now(), evicted)
+        return swept
 
     def reindex(self, *, namespace: str | None = None, progress: Progress = no_progress) -> Mapping[str, int]:
         """Embed everything again, as a change of model needs. Returns the count for each block.

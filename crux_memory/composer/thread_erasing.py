@@ -38,16 +38,20 @@ def _end(workspace: Workspace) -> None:
 
 def _delete_in_transaction(workspace: Workspace) -> int:
     """Others can add to the thread until the caller's transaction commits. If they do, this step runs again."""
-    transaction = workspace.transaction()
     _end(workspace)
+    guard_shelves(workspace)
+    return _delete_entries(workspace)
+
+
+def guard_shelves(workspace: Workspace) -> None:
+    """Within a step: have it run again if anyone writes to a shelf of the namespace before it commits."""
     declared = [
         Partition(workspace.memory_id, workspace.namespace, block.id, shelf)
         for block in workspace.own_blocks()
         for shelf in block.all_shelves()
     ]
     for partition in {*workspace.partitions(), *declared}:
-        transaction.guard(partition)
-    return _delete_entries(workspace)
+        workspace.transaction().guard(partition)
 
 
 def _delete_entries(workspace: Workspace) -> int:

@@ -1,6 +1,8 @@
 """HTTP: who may ask, and how a page's values become a response."""
 
+import contextlib
 import functools
+import logging
 import secrets
 from collections.abc import Mapping
 from typing import Any
@@ -13,13 +15,14 @@ from starlette.routing import Route
 
 from crux_memory import limits
 from crux_memory.composer.memory import Memory
-from crux_memory.errors import CruxError, InvalidInput, NotFound
+from crux_memory.errors import Conflict, CruxError, InvalidInput, NotFound, ReadOnly
 from crux_memory.inspector import pages
 from crux_memory.inspector.visit import Visit
 from crux_memory.support import display
 from crux_memory.support.async_bridge import in_thread
 
 _FORM_BYTES = 4 * limits.CONTENT_BYTES  # percent-encoding triples a text's size
+_STATUSES = ((NotFound, 404), (InvalidInput, 400), (Conflict, 409), (ReadOnly, 409))
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none';"
@@ -62,9 +65,20 @@ class _Site:
             if page not in pages.PAGES:
                 raise NotFound("there is no such page")
             return await in_thread(lambda: self._page(page, params, pages.PAGES[page](Visit(self._memory, params))))
-        except CruxError as error:
-            status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, InvalidInput) else 500
-            return self._page("error", params, {"error": str(error)}, status)
+        except Exception as error:
+            return await in_thread(self._error_page, params, error)
+
+    def _error_page(self, params: Mapping[str, str], error: Exception, typed: str = "") -> Response:
+        """It has the menu if the namespace can be read, and gives back the text of a form that was refused."""
+        message = str(error)
+        if not isinstance(error, CruxError):
+            logging.getLogger("crux_memory").error("The inspector could not answer a request", exc_info=error)
+            message = f"an unexpected {type(error).__name__} stopped this; the inspector's terminal has the details"
+        values = {"error": message, "typed": typed}
+        with contextlib.suppress(Exception):  # the namespace may be the very thing that is wrong
+            values |= Visit(self._memory, params).frame()
+        status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
+        return self._page("error", params, values, status)
 
     async def _act(self, request: Request, page: str, params: Mapping[str, str]) -> Response:
         if page not in pages.ACTIONS:
@@ -77,7 +91,10 @@ class _Site:
         )
         if request.headers.get("origin", own) != own or not _same(form.get("form_token"), self._form_token):
             return PlainTextResponse("This form did not come from the inspector; reload the page.", 403, _HEADERS)
-        target, more = await in_thread(lambda: pages.ACTIONS[page](Visit(self._memory, params), form))
+        try:
+            target, more = await in_thread(lambda: pages.ACTIONS[page](Visit(self._memory, params), form))
+        except Exception as error:
+            return await in_thread(self._error_page, params, error, form.get("content", ""))
         return RedirectResponse(self._url(params, target, **more), 303, _HEADERS)
 
     def _page(self, page: str, params: Mapping[str, str], values: Mapping[str, Any], status: int = 200) -> Response:
@@ -89,11 +106,10 @@ class _Site:
             "url": functools.partial(self._url, params),
             "form_token": self._form_token,
         }
-        return HTMLResponse(
-            display.environment().get_template(f"{page}.html").render(**shared, **values), status, _HEADERS
-        )
+        template = display.environment().get_template(values.get("template", f"{page}.html"))
+        return HTMLResponse(template.render(**shared, **values), status, _HEADERS)
 
 
 def make_app(memory: Memory, token: str, port: int) -> Starlette:
     respond = _Site(memory, token, port).respond
-    return Starlette(routes=[Route("/", respond), Route("/{page}", respond, methods=["GET", "POST"])])
+    return Starlette(routes=[Route("/", respond), Route("/{page:path}", respond, methods=["GET", "POST"])])

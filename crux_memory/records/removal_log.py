@@ -1,10 +1,12 @@
 """What was removed and when sweeps ran, so that no entry vanishes unexplained. None of it holds content."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 import msgspec
 
+from crux_memory.errors import Conflict
 from crux_memory.records import codec, sent_log
 from crux_memory.records.transaction import Transaction
 from crux_memory.stores.protocol import Partition, Record, Store, Write
@@ -27,9 +29,10 @@ class Removal(msgspec.Struct):
 
 
 class Sweep(msgspec.Struct):
+    """What a sweep did to one block in one namespace."""
+
     at: datetime
     evicted: int
-    namespaces: int
 
 
 def _removals(memory: str, namespace: str) -> Partition:
@@ -69,14 +72,30 @@ def removals(store: Store, memory: str, namespace: str) -> Sequence[Removal]:
     return [msgspec.json.decode(record.body, type=Removal) for record in records]
 
 
-def _sweeps(memory: str) -> Partition:
-    return Partition(memory, "", "", "sweeps")
+def _sweeps(memory: str, namespace: str) -> Partition:
+    """It lies within the namespace, so that a forget takes it along."""
+    return Partition(memory, namespace, "", "sweeps")
 
 
-def note_sweeps(store: Store, memory: str, by_block: Mapping[str, Sweep]) -> None:
-    records = {block: Record(block, b"", codec.encode(sweep)) for block, sweep in by_block.items()}
-    store.commit([Write(_sweeps(memory), records)], {})
+def note_sweeps(store: Store, memory: str, by_namespace: Mapping[str, Mapping[str, Sweep]]) -> None:
+    """Note each block's sweep in some namespaces, in one commit. One that has been forgotten is left out."""
+    while True:
+        writes, expected = [], dict[tuple[Partition, str | None], int]()
+        for namespace, by_block in by_namespace.items():
+            stored = store.partitions(memory, namespace)
+            if by_block and any(partition.block for partition in stored):
+                # A forget changes every partition, so the one that others write least is enough to notice it by.
+                quietest, summary = min(stored.items(), key=lambda item: item[1].head)
+                expected[quietest, None] = summary.head
+                records = {block: Record(block, b"", codec.encode(sweep)) for block, sweep in by_block.items()}
+                writes.append(Write(_sweeps(memory, namespace), records))
+        with contextlib.suppress(Conflict):
+            if writes:
+                store.commit(writes, expected)
+            return
 
 
-def last_sweeps(store: Store, memory: str) -> Mapping[str, Sweep]:
-    return {record.key: msgspec.json.decode(record.body, type=Sweep) for record in store.scan(_sweeps(memory))}
+def last_sweeps(store: Store, memory: str, namespace: str) -> Mapping[str, Sweep]:
+    """By the id of the block."""
+    records = store.scan(_sweeps(memory, namespace))
+    return {record.key: msgspec.json.decode(record.body, type=Sweep) for record in records}
