@@ -1,7 +1,7 @@
 """Figures that may take a read of a whole block. Each is kept until the block changes or the minute is over."""
 
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import attrs
 
@@ -9,11 +9,13 @@ from crux_memory.blocks import BaseBlock, Block
 from crux_memory.blocks.base import overdue
 from crux_memory.composer.scope import Scope
 from crux_memory.model.entries import Entry
+from crux_memory.stores import Store
 
 R = TypeVar("R")
 
 _MOST_KEPT = 64
-_kept: dict[object, Any] = {}
+#: Each figure comes with its store, so that no other store can be given the `id` in its key.
+_kept: dict[object, tuple[Store, Any]] = {}
 
 
 def kept(scope: Scope, block: BaseBlock, name: str, work_out: Callable[[], R]) -> R:
@@ -22,12 +24,12 @@ def kept(scope: Scope, block: BaseBlock, name: str, work_out: Callable[[], R]) -
     heads = frozenset(item for item in stored.items() if item[0].block == block.id)
     settings = repr(attrs.asdict(block, recurse=False))
     key = (id(scope.store), name, settings, heads, scope.now().replace(second=0, microsecond=0))
-    figure: R | None = _kept.get(key)
-    if figure is None:
+    found = _kept.get(key)
+    if found is None:
         if len(_kept) >= _MOST_KEPT:
             _kept.clear()
-        figure = _kept[key] = work_out()
-    return figure
+        found = _kept[key] = scope.store, work_out()
+    return cast("R", found[1])
 
 
 def overdue_count(scope: Scope, block: BaseBlock) -> int:
