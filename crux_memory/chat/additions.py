@@ -13,8 +13,9 @@ from crux_memory.model.entries import Entry
 from crux_memory.model.offers import Offered
 from crux_memory.records import codec
 from crux_memory.renderers import Prompt, excerpts
-from crux_memory.renderers.fitting import Fitting, Part
+from crux_memory.renderers.fitting import Fitting
 from crux_memory.renderers.lines import Line
+from crux_memory.renderers.offers import Part
 from crux_memory.renderers.selection import Bid, Choice
 from crux_memory.support.hashing import digest
 

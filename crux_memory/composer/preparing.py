@@ -26,8 +26,9 @@ from crux_memory.llm.shapes import field, is_result, parts_of, role_of, type_of,
 from crux_memory.model.messages import Message
 from crux_memory.recall.evidence.messages import is_small_talk
 from crux_memory.renderers import Prompt, formats
-from crux_memory.renderers.fitting import Fitting, Part
+from crux_memory.renderers.fitting import Fitting
 from crux_memory.renderers.lines import Line
+from crux_memory.renderers.offers import Part
 from crux_memory.renderers.prompt import Prepared
 from crux_memory.renderers.tokens import Meter
 

@@ -22,8 +22,8 @@ from crux_memory.recall.evidence.messages import is_small_talk, query_for
 from crux_memory.recall.search import for_a_prompt
 from crux_memory.renderers import Prompt, Section
 from crux_memory.renderers.escaping import contained
-from crux_memory.renderers.fitting import Fitting, Part
-from crux_memory.renderers.offers import gather
+from crux_memory.renderers.fitting import Fitting
+from crux_memory.renderers.offers import Part, gather
 from crux_memory.renderers.selection import Lot
 from crux_memory.renderers.tokens import Meter
 from crux_memory.support.validation import check_count, check_text
@@ -37,11 +37,20 @@ _SHORTEST_PASTED = 16  # a shorter prompt may be something that the user would s
 
 
 def render(workspace: Workspace, config: Config, query: str | None, budget: int | None) -> Prompt:
-    text = "" if query is None else check_text(query, "the query")
-    prompt = _prompt(workspace, config, text, budget, frame=str, known=lambda entry: False)
+    prompt = prompt_for_query(workspace, config, query, budget)
     if len(prompt.text) > _SHORTEST_PASTED:
         config.rendered.append((workspace.namespace, prompt.text))
     return prompt
+
+
+def prompt_for_query(workspace: Workspace, config: Config, query: str | None, budget: int | None) -> Prompt:
+    """As `render`, but the memory does not remember having made it."""
+    text = "" if query is None else check_text(query, "the query")
+    return _prompt(workspace, config, text, budget, frame=str, known=_is_never_known)
+
+
+def _is_never_known(entry: Entry) -> bool:
+    return False
 
 
 def memory_for(workspace: Workspace, config: Config, messages: Sequence[object], budget: int | None) -> str:
@@ -50,10 +59,16 @@ def memory_for(workspace: Workspace, config: Config, messages: Sequence[object],
     if not transcript.exchanges:
         return ""
     config.open_turns.begin(workspace, messages)
+    return prompt_for_transcript(workspace, config, transcript, budget).text
+
+
+def prompt_for_transcript(workspace: Workspace, config: Config, transcript: Transcript, budget: int | None) -> Prompt:
+    """The memory for a transcript that has a user's message. No turn is begun, no request noted, and nothing folded."""
+    messages = transcript.messages
     position = injection.last_user_message(messages) or 0
     given = injection.already_given([*messages[:position], *messages[position + 1 :]])
     known = known_in(workspace, transcript, 0, given)
-    return _prompt(workspace, config, query_of(workspace, transcript), budget, injection.delimited, known).text
+    return _prompt(workspace, config, query_of(workspace, transcript), budget, injection.delimited, known)
 
 
 def query_of(workspace: Workspace, transcript: Transcript) -> str:
@@ -119,14 +134,16 @@ def parts_for(workspace: Workspace, query: str, budget: int, known: Known) -> li
 
 def _part(workspace: Workspace, block: BaseBlock, query: str, budget: int, known: Known) -> Part:
     blank = Section(block.id, _title(block, workspace.environment.blocks), [], dated=block.dated)
+    scope = workspace.scope
     try:
-        lot, has_more = gather(block, workspace.scope, query, budget, known)
+        lot, has_more, held = gather(block, scope, query, budget, known)
     except StoreError:  # a prompt made while the store is down would only look like an empty memory
         raise
     except Exception as error:
         workspace.report_failure(block, "failed to make its section, which is left out", error)
-        return Part(attrs.evolve(blank, error=f"{type(error).__name__}: {error}"), Lot([]))
-    return Part(attrs.evolve(blank, has_more=has_more), lot)
+        failed = attrs.evolve(blank, error=f"{type(error).__name__}: {error}")
+        return Part(failed, Lot([]), block, scope, query, known)
+    return Part(attrs.evolve(blank, has_more=has_more), lot, block, scope, query, known, held)
 
 
 def _title(block: BaseBlock, blocks: Sequence[BaseBlock]) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, ClassVar, Generic, Self, TypedDict
 
@@ -13,6 +13,7 @@ from typing_extensions import TypeVar
 from crux_memory import limits
 from crux_memory.errors import InvalidInput
 from crux_memory.model import passages
+from crux_memory.model.why import Why
 from crux_memory.support import display
 from crux_memory.support.times import When, to_utc
 from crux_memory.support.validation import check_json, check_name, check_names, check_text, optional_name
@@ -149,9 +150,16 @@ class Hit(Generic[E_co]):
     written: int = attrs.field(default=0, repr=False, eq=False)
     #: The version of its record, by which the index finds the turns around it.
     version: int = attrs.field(default=0, repr=False, eq=False)
+    #: Puts it into words, for `why`. All the hits of one search share it.
+    explainer: "Callable[[Hit[Any]], Why] | None" = attrs.field(default=None, repr=False, eq=False)
 
     def _repr_html_(self) -> str:
         return display.cell("hits", [self])
+
+    @property
+    def why(self) -> Why:
+        """Why it was found, as a sentence, with the words that match. It is worked out each time that you ask."""
+        return self.explainer(self) if self.explainer else Why(("was chosen by its block's own search",))
 
     @property
     def passage(self) -> str:

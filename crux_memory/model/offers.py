@@ -26,6 +26,8 @@ class Offered:
     extent: Literal["brief", "growing", "ending"] = "growing"
     #: For a turn, the `written` of the turn before it, or 0 if it opens a sitting. Gaps are marked by this.
     follows: int | None = None
+    #: Why it is offered, for people and never for the model: "is due today". In `needs`, "{}" quotes what needs it.
+    reason: str = ""
 
     @property
     def entry(self) -> Entry:

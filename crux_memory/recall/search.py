@@ -1,5 +1,6 @@
 """Recall from end to end: bring the vectors up to date, rank, and rerank."""
 
+import functools
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from datetime import datetime
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 
 from crux_memory.errors import CruxError, EmbeddingError
 from crux_memory.model.entries import E, Hit
-from crux_memory.recall.index import renewal
+from crux_memory.recall.index import cache, renewal
 from crux_memory.recall.index.index import Index
 from crux_memory.recall.ranking import ranker
 from crux_memory.recall.ranking.weighting import Weights
+from crux_memory.recall.reasons.explainer import Explainer
 from crux_memory.recall.reranking import RERANKED, Rerank, reranked, sharing_reranks
 from crux_memory.recall.selection import Selection
 from crux_memory.recall.vectors import backfill
@@ -131,6 +133,8 @@ class Search(Generic[E]):
 
     def _rank(self, index: Index, limit: int, vector: NDArray[Any] | None = None) -> list[Hit[E]]:
         ranked = ranker.rank(index, self.query, vector, self.selection.mask(index), limit, self.now, self.weights)
+        with_index = functools.partial(cache.with_index, self.transaction, self.partition, self.kind)
+        explainer = Explainer(self.query, self.now, with_index, ranked)
         return [
             Hit(
                 codec.decode(index.bodies[row], self.kind).entry,
@@ -139,6 +143,7 @@ class Search(Generic[E]):
                 passage,
                 index.tick.item(row),
                 index.version.item(row),
+                explainer,
             )
             for row, score, reasons, passage in ranked
         ]

@@ -8,19 +8,13 @@ import attrs
 
 from crux_memory.model.entries import Entry
 from crux_memory.renderers import selection
+from crux_memory.renderers.accounting import Account
 from crux_memory.renderers.formats import Format
 from crux_memory.renderers.lines import Line
+from crux_memory.renderers.offers import Part
 from crux_memory.renderers.prompt import Prompt, Section
 from crux_memory.renderers.selection import Choice, Lot
 from crux_memory.renderers.tokens import Meter
-
-
-@attrs.frozen
-class Part:
-    """One block's place in a prompt: its section with no entries yet, and what it offers."""
-
-    blank: Section
-    lot: Lot
 
 
 class _Prices:
@@ -80,7 +74,8 @@ class Fitting:
         if not self._holds(parts, sections, text):
             sections = self._longest_that_holds(parts, choices)
             text = self.text(sections)
-        return Prompt(text, sections, self.budget, self.meter, self.text)
+        account = Account(parts, choices, sections, self.budget, self.given)
+        return Prompt(text, sections, self.budget, self.meter, self.text, account)
 
     def _all_fits_as_bytes(self, parts: Sequence[Part]) -> bool:
         """Whether everything offered has fewer bytes than the budget has tokens. Then no vocabulary is needed."""

@@ -29,6 +29,10 @@ class Line:
         self._least: Entry | None = None
 
     @property
+    def reason(self) -> str:
+        return self._offered.reason
+
+    @property
     def size(self) -> int:
         """About how many characters its usual form has."""
         return EXCERPT_CHARACTERS if self._is_long_hit else len(self.whole.content)

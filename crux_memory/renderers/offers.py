@@ -1,7 +1,9 @@
 """Reading a block's `section`, as far as a budget could have any use for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+
+import attrs
 
 from crux_memory.blocks import BaseBlock, BlockScope
 from crux_memory.errors import InvalidInput
@@ -9,6 +11,7 @@ from crux_memory.model.entries import Entry, Hit
 from crux_memory.model.offers import Offered
 from crux_memory.renderers import excerpts
 from crux_memory.renderers.lines import Line
+from crux_memory.renderers.prompt import Section
 from crux_memory.renderers.selection import Bid, Lot
 from crux_memory.support.hashing import digest
 from crux_memory.support.validation import whole_characters
@@ -23,10 +26,26 @@ _MOST_UNUSABLE = 1000  # offers that are too large, or that the messages already
 _MOST_KNOWN_TURNS = 96
 
 
+@attrs.frozen
+class Part:
+    """One block's place in a prompt: its section with no entries yet, and what it offers."""
+
+    blank: Section
+    lot: Lot
+    # The rest is what the offers were made from, kept so that the prompt can give its reasons.
+    block: BaseBlock
+    scope: BlockScope
+    query: str
+    is_known: Callable[[Entry], bool]
+    known: Sequence[Entry] = ()
+
+
 class Gathered(NamedTuple):
     lot: Lot
     #: Whether the block had more to offer than was read.
     has_more: bool
+    #: What was offered, and that the messages already hold.
+    known: Sequence[Entry]
 
 
 def gather(block: BaseBlock, scope: BlockScope, query: str, budget: int, is_known: Callable[[Entry], bool]) -> Gathered:
@@ -43,7 +62,7 @@ def gather(block: BaseBlock, scope: BlockScope, query: str, budget: int, is_know
         is_past_limit = block.limit is not None and counts[kind] > 2 * block.limit
         return (sizes[kind] > room or is_past_limit) and counts[kind] >= fewest
 
-    has_more = False
+    has_more, known = False, list[Entry]()
     for offered, is_tuple in _offers(block, scope, query):
         kind = "match" if offered.standing == "match" else "other"
         is_in_vain = counts["unusable"] > _MOST_UNUSABLE or counts["known turns"] > _MOST_KNOWN_TURNS
@@ -53,6 +72,8 @@ def gather(block: BaseBlock, scope: BlockScope, query: str, budget: int, is_know
         first = line_of(offered)
         needs = [line_of(needed) for needed in offered.needs if not is_known(needed.entry)]
         if first.key in keys or is_known(offered.entry) or (is_tuple and len(needs) < len(offered.needs)):
+            if first.key not in keys:
+                known.append(offered.entry)
             counts["unusable"] += 1
             counts["known turns"] += offered.follows is not None and first.key not in keys
             continue
@@ -64,7 +85,7 @@ def gather(block: BaseBlock, scope: BlockScope, query: str, budget: int, is_know
         else:
             counts[kind] += 1
             sizes[kind] += min(first.size, room // 4) + _LINE_OVERHEAD
-    return Gathered(Lot(bids, block.limit, block.budget, block.is_unbroken, block.cuts_to_fit), has_more)
+    return Gathered(Lot(bids, block.limit, block.budget, block.is_unbroken, block.cuts_to_fit), has_more, known)
 
 
 def _offers(block: BaseBlock, scope: BlockScope, query: str) -> Iterator[tuple[Offered, bool]]:

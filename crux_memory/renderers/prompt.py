@@ -3,13 +3,16 @@
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 
 from crux_memory.model.entries import Entry
+from crux_memory.model.why import Why
 from crux_memory.renderers.tokens import Meter
+from crux_memory.renderers.verdicts import Verdict
 from crux_memory.support import display
+from crux_memory.support.validation import check_text
 
 
 @attrs.frozen
@@ -31,6 +34,12 @@ class Section:
     gaps: frozenset[str] = attrs.field(default=frozenset(), repr=False)
 
 
+class _Account(Protocol):
+    def shown(self) -> list[Verdict]: ...
+    def left_out(self, search: bool) -> list[Verdict]: ...
+    def why_not(self, wanted: str) -> list[Verdict]: ...
+
+
 @attrs.frozen(slots=False, repr=False)
 class Prompt:
     text: str
@@ -38,6 +47,8 @@ class Prompt:
     budget: int
     _meter: Meter = attrs.field(eq=False)
     _write: Callable[[Sequence[Section]], str] = attrs.field(eq=False)
+    #: None for a copy, and for memory that is sent again within a tool loop.
+    _account: _Account | None = attrs.field(default=None, eq=False)
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{section.block}: {len(section.entries)}" for section in self.sections)
@@ -48,6 +59,22 @@ class Prompt:
 
     def __str__(self) -> str:
         return self.text
+
+    def shown(self) -> list[Verdict]:
+        """Each entry of each section, in order, with why it is there."""
+        if self._account:
+            return self._account.shown()
+        why = Why(("was chosen when this prompt was first made",))
+        return [Verdict(entry, section.block, None, why) for section in self.sections for entry in section.entries]
+
+    def left_out(self, *, search: bool = True) -> list[Verdict]:
+        """What was offered and is not shown, with why. `search` recalls again, to add hits that were not offered."""
+        return self._account.left_out(search) if self._account else []
+
+    def why_not(self, entry: str) -> list[Verdict]:
+        """What became of the entry with this id, or else of the few that best fit these words."""
+        wanted = check_text(entry, "the entry's id or words").strip()
+        return self._account.why_not(wanted) if self._account and wanted else []
 
     @functools.cached_property
     def tokens(self) -> int:

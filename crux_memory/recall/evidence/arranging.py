@@ -12,7 +12,7 @@ import numpy as np
 
 from crux_memory.model.entries import Entry, Hit
 from crux_memory.model.offers import EXCERPT_CHARACTERS, Offered, Standing
-from crux_memory.recall.evidence import changes
+from crux_memory.recall.evidence import changes, roles
 from crux_memory.recall.evidence.need import Need
 from crux_memory.recall.evidence.turns import Repeats, Turns
 from crux_memory.recall.index.index import Index
@@ -24,7 +24,7 @@ _BEST_WORTH = 10
 _SIZE_PENALTY = 0.5
 #: A few hits whose own words match this many times better than the rest go first, whatever else the ranker weighs.
 _CLEAR_LEAD, _FEW = 1.5, 2
-_LEAST_SHARE = 0.15  # of the best score; a hit below that is noise
+LEAST_SHARE = 0.15  # of the best score; a hit below that is noise
 _LEADING = 2  # so many of the best hits get all that completes them
 #: The worth of what completes a leading hit, as a share of the hit's own.
 _ANSWER_SHARE, _REPLY_SHARE, _LATER_TURN_SHARE, _NEWS_SHARE = 0.9, 0.7, 0.55, 0.55
@@ -47,7 +47,7 @@ class Arranger:
         self.blanks: list[Offered] = []
 
     def is_worth_showing(self, hit: Hit[Entry]) -> bool:
-        return hit.score > 0 and hit.score >= _LEAST_SHARE * self._best_score
+        return hit.score > 0 and hit.score >= LEAST_SHARE * self._best_score
 
     def matches(self, index: Index, hits: Sequence[Hit[Entry]]) -> list[Offered]:
         """The offers for the next run of hits."""
@@ -62,7 +62,7 @@ class Arranger:
         worthy: list[tuple[float, int]] = []
         for row, hit in by_row.items():
             if turns.is_a_blank(row):
-                self.blanks += self._new(view, [row], "background")
+                self.blanks += self._new(view, [row], "background", roles.BLANK)
                 continue
             self._best_score = self._best_score or hit.score
             if self.is_worth_showing(hit) and not turns.says_nothing(row):
@@ -88,13 +88,16 @@ class Arranger:
             later = row = view.standing_for(row)
             if reply := turns.reply_to(row):
                 found.append((worth * (_ANSWER_SHARE if turns.has(row, traits.ASKS) else _REPLY_SHARE), reply))
+                view.roles[reply] = roles.REPLY
             for _ in range(_LATER_TURNS):
                 later = turns.after.item(later)
                 if later and turns.has(later, traits.USER) and turns.is_terse(later):
                     found.append((worth * _LATER_TURN_SHARE, later))
+                    view.roles.setdefault(later, roles.FOLLOW_UP)
         if self._need.allowance is None:
             news = changes.later_statements(turns, leaders[0][1], self._need.terms, _EARLY_NEWS)
             found += [(_BEST_WORTH * _NEWS_SHARE, row) for row in news.tolist()]
+            view.roles = dict.fromkeys(news.tolist(), roles.NEWS) | view.roles
         return [(worth, row) for worth, row in found if not turns.is_a_blank(row) and not turns.says_nothing(row)]
 
     def statements(self, index: Index) -> list[Offered]:
@@ -107,7 +110,9 @@ class Arranger:
         rows = changes.later_statements(view.turns, after_row, self._need.terms, _STATEMENTS).tolist()
         view.notice_repeats(rows)
         wanted = [row for row in rows if not view.turns.is_a_blank(row)]
-        return self._new(view, wanted, "match" if leader else "background")
+        if leader:
+            return self._new(view, wanted, "match", roles.NEWS)
+        return self._new(view, wanted, "background", roles.STATEMENT)
 
     def last_sitting(self, index: Index) -> list[Offered]:
         """Newest first. A sitting that has barely begun is no answer, so the one before it comes too."""
@@ -123,9 +128,9 @@ class Arranger:
             if index.newest - index.at[latest] > 0 and len(rows) > 1:
                 break
         view.notice_repeats(rows)
-        return self._new(view, rows, "background" if self._need.only_resumes else "match")
+        return self._new(view, rows, "background" if self._need.only_resumes else "match", roles.RESUMED)
 
-    def _new(self, view: "_View", rows: Iterable[int], standing: Standing) -> list[Offered]:
+    def _new(self, view: "_View", rows: Iterable[int], standing: Standing, reason: str = "") -> list[Offered]:
         offers = []
         for row in rows:
             key = view.turns.key(row)
@@ -135,7 +140,7 @@ class Arranger:
                     self._patterns[pattern] += 1
                     if self._patterns[pattern] > _MOST_OF_A_PATTERN:
                         continue
-                offers.append(view.offered(row, standing, with_needs=self._sees_all))
+                offers.append(view.offered(row, standing, reason, with_needs=self._sees_all))
         return offers
 
 
@@ -159,6 +164,8 @@ class _View:
     def __init__(self, turns: Turns, hits: dict[int, Hit[Entry]], need: Need, local: Callable[[datetime], datetime]):
         self.turns, self._hits, self._need, self._local = turns, hits, need, local
         self.leaders: set[int] = set()
+        #: Why the rows that complete the leaders are offered.
+        self.roles: dict[int, str] = {}
         self._changes: dict[int, list[int]] = {}
         #: For each turn that is known to be repeated, by its key: how often, and its last row.
         self._repeats: dict[object, Repeats] = {}
@@ -183,11 +190,15 @@ class _View:
         is_long = self.turns.index.passages.item(row) > 1
         return 20 + (EXCERPT_CHARACTERS if is_long else len(self.turns.entry(row).content))
 
-    def offered(self, row: int, standing: Standing, *, with_needs: bool) -> Offered:
+    def offered(self, row: int, standing: Standing, reason: str, *, with_needs: bool) -> Offered:
         shown = self.standing_for(row)
         needs = self._needs(shown) if with_needs and self.turns.index.count > 1 else ()
         extent = "growing" if self._need.allowance is None else "brief"
-        return self._turn(shown, standing=standing, needs=needs, extent=extent, like=row)
+        if not reason and row not in self._hits:
+            reason = self.roles.get(row, "")
+        elif not reason and shown not in self._hits:
+            reason = roles.LAST_REPEAT
+        return self._turn(shown, standing=standing, needs=needs, extent=extent, like=row, reason=reason)
 
     def _needs(self, row: int) -> tuple[Offered, ...]:
         turns, is_leader = self.turns, row in self.leaders
@@ -198,16 +209,24 @@ class _View:
         if row in self._hits or is_leader:
             later += [change for change in self._changes_in_the_topic if turns.may_change(row, change)]
 
-        whole = [turns.own_answer(row), turns.taken_back_by(row)]
-        questions = turns.leading_up_to(row) if question else []
+        # Each row comes with the part that it plays.
+        whole = {turns.own_answer(row): roles.OWN_ANSWER, turns.taken_back_by(row): roles.TAKEN_BACK}
+        questions = dict.fromkeys(turns.leading_up_to(row), roles.LEADS_UP) if question else {}
+        if question in questions:
+            questions[question] = roles.QUESTION
         for change in later:
-            whole += [change, turns.taken_back_by(change)]
-            if turns.is_terse(change):
-                questions += turns.leading_up_to(change)[:1]
+            whole[change] = roles.CHANGE
+            whole.setdefault(turns.taken_back_by(change), roles.AROUND_A_CHANGE)
+            for asked in turns.leading_up_to(change)[:1] if turns.is_terse(change) else ():
+                questions.setdefault(asked, roles.AROUND_A_CHANGE)
             if (reply := turns.reply_to(change)) and turns.has(reply, traits.ASSISTANT) and turns.is_terse(reply):
-                whole.append(reply)
-        needs = [self._turn(one, extent="ending") for one in dict.fromkeys(questions) if one not in (0, row)]
-        return (*needs, *(self._turn(one) for one in dict.fromkeys(whole) if one not in (0, row)))
+                whole.setdefault(reply, roles.AROUND_A_CHANGE)
+        if question in whole:
+            whole[question] = roles.QUESTION
+        needs = [
+            self._turn(one, extent="ending", reason=role) for one, role in questions.items() if one not in (0, row)
+        ]
+        return (*needs, *(self._turn(one, reason=role) for one, role in whole.items() if one not in (0, row)))
 
     @functools.cached_property
     def _changes_in_the_topic(self) -> list[int]:
@@ -229,6 +248,7 @@ class _View:
             ranked.reasons if ranked else {},
             ranked.passage_number if ranked else 0 if is_long else None,
             index.tick.item(row),
+            explainer=ranked.explainer if ranked else None,
         )
         count, last = self._repeats_of(row)
         note = f"{count} times, last on {day_text(self._local(entry.at))}" if count > 1 and last == row else ""

@@ -1,0 +1,1 @@
+"""Scores in words. Nothing here runs until somebody asks for a reason."""
