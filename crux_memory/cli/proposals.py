@@ -17,8 +17,15 @@ def proposals() -> None:
 def list_(session: Session) -> None:
     """List pending proposals, oldest first."""
     found = session.scope.proposals.list()
+    shared = {block.id: f"{block.id} (shared)" for block in session.scope.blocks if block.namespace is not None}
     rows = (
-        {"id": one.id, "block": one.block, "subject": one.subject, "effect": _effect(one), "content": one.content}
+        {
+            "id": one.id,
+            "block": shared.get(one.block, one.block),
+            "subject": one.subject,
+            "effect": _effect(one),
+            "content": one.content,
+        }
         for one in found
     )
     session.output.table(found, rows, f"No proposals are pending in {session.scope.namespace!r}.")
@@ -33,6 +40,8 @@ def _namespaces_with_proposals(session: Session) -> list[str]:
 
 def _effect(proposal: Proposal) -> str:
     """What approving would do. Pins come before any quoted text, since a long cell is cut."""
+    if proposal.outdated_by:
+        return f"add to history, behind the later {proposal.outdated_by.content!r:.100}"
     unseats_a_pin = any(fact.pinned for fact in proposal.outdates)
     if proposal.action != "add":
         return "retract a pinned fact" if unseats_a_pin else proposal.action

@@ -140,7 +140,7 @@ texts = st.lists(pieces | st.text(max_size=9), min_size=1, max_size=12).map("".j
 def forged(renderer, stored):
     ann = scope_of(state, known, log, renderer=renderer, budget=10**6)
     state.set(ann, {stored[0]: stored[-1]})
-    known.record_many(ann, stored)
+    known.record_many(ann, [text if any(map(str.isalnum, text)) else f"{text}x" for text in stored])  # never blank
     log.record_many(ann, stored)
     return ann.render()
 

@@ -96,8 +96,12 @@ class Proposal(Fact, frozen=True, kw_only=True):
     target: str | None = None
     #: The current facts that approving it would move into history. It is worked out on reading, and never stored.
     outdates: tuple[Fact, ...] = ()
+    #: A current fact that was said later, so that approving would put this one straight into history. Never stored.
+    outdated_by: Fact | None = None
+    #: A hash of each wording that it had before an edit, so that rejecting it rejects those too.
+    earlier_wordings: tuple[str, ...] = ()
 
-    verbatim: ClassVar[tuple[str, ...]] = ("block", "target")
+    verbatim: ClassVar[tuple[str, ...]] = ("block", "target", "earlier_wordings")
 
     def labels(self) -> Iterable[str]:
         yield from super().labels()

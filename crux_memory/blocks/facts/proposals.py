@@ -32,11 +32,18 @@ class Proposals:
         found = [proposal for block in self._reviewed() for proposal in block.pending_proposals(self._scope)]
         return Results(sorted(found, key=lambda proposal: proposal.at))
 
+    def get(self, id: str) -> Proposal:
+        """One pending proposal, with what approving it would do as things stand."""
+        return self._holder(id).pending_proposal(self._scope, id)
+
     def count(self) -> int:
         return sum(block.proposed(self._scope).count() for block in self._reviewed())
 
     def approve(self, id: str) -> Fact:
-        """Write, pin or retract the fact, and return it. Of two racing approvals, the later gets `NotFound`."""
+        """Write, pin or retract the fact, and return it. If it has `replaced_at`, it is in history.
+
+        Of two racing approvals, the later gets `NotFound`.
+        """
         return self._holder(id).approve_proposal(self._scope, id)
 
     def reject(self, id: str) -> None:
@@ -48,6 +55,7 @@ class Proposals:
         return self._holder(id).edit_proposal(self._scope, id, content, subject)
 
     alist = twin(list)
+    aget = twin(get)
     acount = twin(count)
     aapprove = twin(approve)
     areject = twin(reject)

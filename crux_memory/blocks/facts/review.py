@@ -2,10 +2,11 @@
 
 import functools
 import time
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from types import EllipsisType
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import msgspec
 
@@ -27,6 +28,13 @@ class ReviewedFacts(FactsBySubject):
     proposed = SideShelf(Proposal, name="proposals")
     #: A hash of each text that was rejected, and not the text.
     rejections = SideShelf(Marker, expires=False)
+
+    def draft_entry(self, scope: BlockScope, content: str, **fields: Any) -> Fact:
+        return _with_words(super().draft_entry(scope, content, **fields))
+
+    def update(self, scope: BlockScope, id: str, change: Callable[[Fact], Fact]) -> Fact:
+        update_fact = super().update
+        return scope.atomically(lambda: _with_words(update_fact(scope, id, change)))
 
     def propose(self, scope: BlockScope, content: str, **fields: Unpack[FactFields]) -> Proposal | None:
         """Hold a fact for review. Returns None if it is already known, or was rejected before."""
@@ -74,9 +82,22 @@ class ReviewedFacts(FactsBySubject):
 
     def _with_outdated(self, scope: BlockScope, proposal: Proposal) -> Proposal:
         if proposal.action == "add":
-            return proposal.replace(outdates=tuple(self.outdated_by(scope, proposal)))
+            return self._with_rivals(scope, proposal)
         retracted = self.shelf(scope).get(proposal.target or "") if proposal.action == "retract" else None
         return proposal.replace(outdates=(retracted,) if retracted else ())
+
+    def _with_rivals(self, scope: BlockScope, proposal: Proposal) -> Proposal:
+        """Foresee what `save_entry` will do with a new fact: it keeps its own date, so later ones outlast it."""
+        rivals = self.outdated_by(scope, proposal)
+        if not rivals:
+            return proposal
+        new = self._with_subject(scope, proposal)
+        later = [old for old in rivals if self._outlasts(scope, old, new, {"at": new.at})]
+        on_its_subject = [old for old in later if old in self.on_subject(scope, new.subject)]
+        same = self._same_words(scope, new)
+        if on_its_subject and not (same and same.subject):
+            return proposal.replace(outdated_by=on_its_subject[-1])
+        return proposal.replace(outdates=tuple(old for old in rivals if old not in later))
 
     def was_rejected(self, scope: BlockScope, content: str) -> bool:
         return self.rejections(scope).get(label("content", content)) is not None
@@ -86,6 +107,12 @@ class ReviewedFacts(FactsBySubject):
         started, proposals = time.perf_counter(), self.proposed(scope).newest()[::-1]
         self.report(scope, "proposals", (proposal.id for proposal in proposals), started)
         return [self._with_outdated(scope, proposal) for proposal in proposals]
+
+    def pending_proposal(self, scope: BlockScope, id: str) -> Proposal:
+        proposal = self.proposed(scope).get(id)
+        if proposal is None:
+            raise no_proposal(id)
+        return self._with_outdated(scope, proposal)
 
     def approve_proposal(self, scope: BlockScope, id: str) -> Fact:
         def step() -> Fact:
@@ -118,13 +145,14 @@ class ReviewedFacts(FactsBySubject):
             self.proposed(scope).remove(request.id)
 
     def reject_proposal(self, scope: BlockScope, id: str) -> None:
-        """Other proposals of the same text go too."""
+        """Other proposals of the same text go too, and so do those of a text that it had before an edit."""
 
         def step() -> None:
-            words = label("content", self._take(scope, id, "reject").content)
-            for same in self.proposed(scope).find(words):
-                self.proposed(scope).remove(same.id)
-            self.rejections(scope).put(Marker(id=words, content="rejected", at=scope.now(), created_at=scope.now()))
+            proposal, now = self._take(scope, id, "reject"), scope.now()
+            for words in dict.fromkeys([label("content", proposal.content), *proposal.earlier_wordings]):
+                for same in self.proposed(scope).find(words):
+                    self.proposed(scope).remove(same.id)
+                self.rejections(scope).put(Marker(id=words, content="rejected", at=now, created_at=now))
 
         scope.atomically(step)
 
@@ -137,9 +165,12 @@ class ReviewedFacts(FactsBySubject):
                 edited = edited.replace(content=content)
             if subject is not ...:
                 edited = edited.replace(subject=subject)
-            edited = scope.screen(edited)
+            edited = _with_words(scope.screen(edited))
             if proposal.action != "add" and _wording(edited) != _wording(proposal):
                 raise InvalidInput(f"a request to {proposal.action} a fact cannot be edited; approve it or reject it")
+            if edited.content != proposal.content:
+                wordings = dict.fromkeys([*proposal.earlier_wordings, label("content", proposal.content)])
+                edited = edited.replace(earlier_wordings=tuple(wordings))
             self.proposed(scope).put(edited)
             return self._with_outdated(scope, edited)
 
@@ -163,6 +194,13 @@ class ReviewedFacts(FactsBySubject):
         return super().on_import(scope, shelf, entry)
 
     apropose = twin(propose)
+
+
+def _with_words(fact: E) -> E:
+    """Refuse a text of nothing but spaces and invisible characters."""
+    if all(character.isspace() or unicodedata.category(character) in ("Cc", "Cf") for character in fact.content):
+        raise InvalidInput("the text is blank; there is nothing to remember")
+    return fact
 
 
 def _merged(pending: Proposal, again: Proposal) -> Proposal:

@@ -1,0 +1,47 @@
+import pytest
+
+from crux_memory import InvalidInput, facts
+
+known = facts("known")
+
+
+@pytest.fixture
+def ann(compose):
+    return compose(known).scope(user="ann")
+
+
+@pytest.mark.parametrize("how", [{"subject": "home"}, {"subject": "home", "alongside": True}, {}])
+@pytest.mark.parametrize("names_it", [False, True])
+@pytest.mark.parametrize("days", [-1, 1])
+def test_a_proposal_foretells_what_approving_does(ann, clock, how, names_it, days):
+    paris = known.record(ann, "Lives in Paris", subject="home")
+    clock.advance(days=days)
+    id = known.propose(ann, "Lives in Berlin", replaces=paris.id if names_it else None, **how).id
+    foretold = ann.proposals.get(id)
+    fact = ann.proposals.approve(id)
+    assert foretold.outdated_by == (paris if fact.replaced_at else None)
+    assert foretold.outdates == ((paris,) if known.get(ann, paris.id).replaced_at else ())
+
+
+@pytest.mark.parametrize("blank", ["   ", "\n\t", "\u3000\u200b"])
+def test_a_blank_text_is_refused(ann, blank):
+    proposal, fact = known.propose(ann, "Likes tea"), known.record(ann, "Likes jazz")
+    for write in (
+        lambda: ann.proposals.edit(proposal.id, blank),
+        lambda: known.propose(ann, blank),
+        lambda: known.record(ann, blank),
+        lambda: known.update(ann, fact.id, lambda old: old.replace(content=blank)),
+    ):
+        with pytest.raises(InvalidInput, match="blank"):
+            write()
+    assert (ann.proposals.list(), known.list(ann)) == ([proposal], [fact])
+
+
+def test_a_rejection_covers_every_earlier_wording(ann):
+    id = known.propose(ann, "Likes tea").id
+    for text in ("Likes green tea", "Likes black tea"):
+        ann.proposals.edit(id, text)
+    known.propose(ann, "Likes tea")
+    ann.proposals.reject(id)
+    assert [known.propose(ann, f"likes {kind}tea") for kind in ("", "green ", "black ")] == [None] * 3
+    assert not ann.proposals.count()
