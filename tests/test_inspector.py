@@ -62,8 +62,9 @@ def test_the_playground_shows_the_prompt_its_reasons_and_what_did_not_fit(page, 
         == app.scope(id="mara").render("How many loaves can the oven do?", budget=150).text
     )
     expect(main.locator(".dropped").first).to_contain_text("did not fit")
-    main.locator("summary").last.click()
-    expect(main.get_by_text("sitting_words").last).to_be_visible()
+    numbers = main.locator(".numbers:visible", has_text="sitting_words").first
+    numbers.locator("summary").click()
+    expect(numbers.get_by_text("sitting_words")).to_be_visible()
 
 
 def test_proposals_are_edited_approved_and_rejected(page, app):
@@ -73,7 +74,7 @@ def test_proposals_are_edited_approved_and_rejected(page, app):
         ("Sells out on Saturdays", "Approve", "Approved"),
         (None, "Reject", "Rejected"),
     ):
-        card = main.locator("form", has_text="sell out" if text else "three-deck")
+        card = main.locator("article", has_text="sell out" if text else "three-deck")
         if text:
             card.get_by_label("Text").fill(text)
         card.get_by_role("button", name=button).click()
@@ -132,9 +133,8 @@ def test_it_refuses_a_request_that_is_not_its_own(url, app):
     base, _, token = url.partition("/?")
     address = f"{base}/proposals?memory=shop-assistant&namespace=user:mara"
     with httpx.Client(trust_env=False) as client:
-        form = dict(re.findall(r'name="(form_token|id)" value="(.*?)"', client.get(f"{address}&{token}").text)) | {
-            "action": "reject"
-        }
+        queue = client.get(f"{address}&{token}").text
+        form = dict(re.findall(r'name="([\w-]+-0|form_token)" value="(.*?)"', queue)) | {"action": "reject 0"}
         refused = [
             client.get(address),
             client.get(f"{address}&token=é"),
@@ -144,9 +144,10 @@ def test_it_refuses_a_request_that_is_not_its_own(url, app):
             client.post(f"{address}&{token}", data=form, headers={"Origin": "http://other.example"}),
         ]
         assert [(reply.status_code, "Saturdays" in reply.text) for reply in refused] == [(403, False)] * 6
-        client.get(f"{address}&{token}&action=reject&id={form['id']}")
+        client.get(f"{address}&{token}&action=reject&id={form['id-0']}")
         assert len(app.scope(id="mara").proposals.list()) == 2
-        assert [client.post(f"{address}&{token}", data=form).status_code for _ in range(2)] == [303, 404]
+        assert [client.post(f"{address}&{token}", data=form).status_code for _ in range(2)] == [303, 303]
+        assert len(app.scope(id="mara").proposals.list()) == 1
         assert [
             client.get(f"{address}&{token}&{bad}").status_code for bad in ("offset=-1", "namespace=x", "memory=")
         ] == [400, 404, 400]
