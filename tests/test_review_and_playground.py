@@ -127,3 +127,17 @@ def test_the_playground_takes_a_conversation_and_answers_why_not(ann, visit):
     expect(page.locator(".row", has_text="About sixty").last).to_contain_text("a message that mentions “loaves”")
     expect(page.locator("mark")).to_have_text(["loaves"])
     assert list(export_store(ann.store)) == before
+
+
+def test_requests_to_pin_and_retract(ann, visit):
+    nuts, cat, car = known.record_many(ann, ["Allergic to nuts", "Has a cat", "Has a car"])
+    ann.atomically(lambda: [known.request(ann, *one) for one in (("pin", nuts), ("retract", cat), ("pin", car))])
+    known.record(ann, "Has a bike", replaces=car.id)
+    page = visit("proposals")
+    expect(page.locator("article")).to_contain_text(
+        ["first in every prompt", "retracts “Has a cat”", "changes nothing"]
+    )
+    for notice in ("now pinned", "now in history", "nothing changed"):
+        press(page, 0, "Approve")
+        expect(page.get_by_role("status")).to_contain_text(notice)
+    assert {fact.content: fact.pinned for fact in known.list(ann)} == {"Allergic to nuts": True, "Has a bike": False}
