@@ -10,13 +10,16 @@ from crux_memory.errors import CruxError
 from crux_memory.model.entries import Entry, Hit
 from crux_memory.support import display
 
-T = TypeVar("T", bound=msgspec.Struct | Hit[Any], covariant=True)
+T = TypeVar("T", covariant=True)
+R = TypeVar("R", bound=msgspec.Struct | Hit[Any], covariant=True)
 
 _SHOWN = 3
+#: What a reason's column starts with, since a reason such as "role" has the name of an entry's field.
+REASON_PREFIX = "reason_"
 
 if TYPE_CHECKING:  # to a type checker it is read-only, so that results of tasks are results of entries
 
-    class _List(Sequence[T]):
+    class SlicingList(Sequence[T]):
         def __init__(self, items: Iterable[T]) -> None: ...
         def __len__(self) -> int: ...
         @overload
@@ -26,12 +29,12 @@ if TYPE_CHECKING:  # to a type checker it is read-only, so that results of tasks
         def __getitem__(self, at: int | slice) -> T | Self: ...
 else:
 
-    class _List(list[T]):
+    class SlicingList(list[T]):
         def __getitem__(self, at):
             return type(self)(super().__getitem__(at)) if isinstance(at, slice) else super().__getitem__(at)
 
 
-class Results(_List[T]):
+class Results(SlicingList[R]):
     def __repr__(self) -> str:
         more = [f"… {len(self) - _SHOWN:,} more"] if len(self) > _SHOWN else []
         return f"[{', '.join([*map(repr, self[:_SHOWN]), *more])}]"
@@ -40,8 +43,10 @@ class Results(_List[T]):
         return display.cell("hits" if self and isinstance(self[0], Hit) else "entries", self)
 
     def to_pandas(self) -> Any:
-        """A DataFrame with a row for each, and a column for each field."""
-        return data_frame([*map(_row, self)] or {name: [] for name in Entry.__struct_fields__})
+        """A DataFrame with a row for each, and a column for each field. Hits have one for each reason too."""
+        hits = [item for item in self if isinstance(item, Hit)]
+        reasons = list(dict.fromkeys(reason for hit in hits for reason in hit.reasons))
+        return data_frame([_row(item, reasons) for item in self] or {name: [] for name in Entry.__struct_fields__})
 
 
 def data_frame(rows: object) -> Any:
@@ -52,7 +57,8 @@ def data_frame(rows: object) -> Any:
     return pandas.DataFrame(rows)
 
 
-def _row(item: msgspec.Struct | Hit[Any]) -> dict[str, Any]:
+def _row(item: msgspec.Struct | Hit[Any], reasons: Sequence[str] = ()) -> dict[str, Any]:
     if isinstance(item, Hit):
-        return {"score": item.score, **_row(item.entry), "reasons": dict(item.reasons)}
+        parts = {f"{REASON_PREFIX}{reason}": item.reasons.get(reason, 0.0) for reason in reasons}
+        return {"score": item.score, **_row(item.entry), "reasons": dict(item.reasons), **parts}
     return msgspec.structs.asdict(item)

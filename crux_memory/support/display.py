@@ -60,3 +60,8 @@ def environment() -> "jinja2.Environment":
 def cell(view: str, *values: Any) -> str:
     """One of the macros in views.html, with its styles, as a notebook cell's result."""
     return environment().get_template("cell.html").render(view=view, values=values)
+
+
+def report(view: str, *values: Any) -> str:
+    """As `cell`, for one of the macros in reports.html."""
+    return environment().get_template("report_cell.html").render(view=view, values=values)

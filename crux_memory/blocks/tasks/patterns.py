@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from statistics import fmean
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import attrs
 
@@ -15,6 +15,8 @@ from crux_memory.blocks.tasks.moves import Move, tool_role, tool_words
 from crux_memory.blocks.tasks.outputs import error_key
 from crux_memory.blocks.tasks.vocabulary import SHELL_TOOLS
 from crux_memory.model.entries import Entry
+from crux_memory.model.results import SlicingList, data_frame
+from crux_memory.support import display
 from crux_memory.support.hashing import digest
 
 _LONGEST_SEQUENCE = 6
@@ -70,8 +72,11 @@ class Pattern:
 
     kind: Literal["sequence", "recovery"]
     steps: tuple[str, ...]
-    tasks: tuple[str, ...]
+    tasks: tuple[str, ...] = attrs.field(repr=lambda ids: f"<{len(ids):,} ids>")
     successes: int
+
+    def _repr_html_(self) -> str:
+        return display.report("task_patterns", [self])
 
     @property
     def success_rate(self) -> float:
@@ -85,12 +90,23 @@ class Pattern:
         return max((rate + z * z / (2 * count) - margin) / (1 + z * z / count), 0)
 
 
+class Patterns(SlicingList[Pattern]):
+    """A plain list that shows as a table in a notebook."""
+
+    def _repr_html_(self) -> str:
+        return display.report("task_patterns", self)
+
+    def to_pandas(self) -> Any:
+        columns = ("kind", "steps", "tasks", "successes", "success_rate", "score")
+        return data_frame({column: [getattr(pattern, column) for pattern in self] for column in columns})
+
+
 def _runs(tools: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
     for length in range(1 + (len(tools) > 1), _LONGEST_SEQUENCE + 1):
         yield from (tools[start : start + length] for start in range(len(tools) - length + 1))
 
 
-def find(traces: Sequence[Trace], min_tasks: int) -> Sequence[Pattern]:
+def find(traces: Sequence[Trace], min_tasks: int) -> Patterns:
     """Best first. A run of tools is left out if a longer one that holds it has the same tasks."""
     support: dict[tuple[Literal["sequence", "recovery"], tuple[str, ...]], dict[str, bool]] = {}
     first_wording: dict[tuple[str, ...], tuple[str, ...]] = {}
@@ -113,7 +129,8 @@ def find(traces: Sequence[Trace], min_tasks: int) -> Sequence[Pattern]:
         if key not in covered and len(tasks) >= min_tasks
     ]
     with_tools = sum(bool(one.tools) for one in traces)
-    return sorted(found, key=lambda one: (_routine(one, with_tools), -one.score, -len(one.tasks), one.kind, one.steps))
+    found.sort(key=lambda one: (_routine(one, with_tools), -one.score, -len(one.tasks), one.kind, one.steps))
+    return Patterns(found)
 
 
 def _routine(pattern: Pattern, task_count: int) -> int:
@@ -135,6 +152,12 @@ class Stats:
     mean_duration: timedelta | None
     mean_quality: float | None
     breakthrough_rate: float
+
+    def _repr_html_(self) -> str:
+        return display.report("task_stats", self)
+
+    def to_pandas(self) -> Any:
+        return data_frame([attrs.asdict(self)])
 
 
 def stats(tasks: Sequence[Task]) -> Stats:
