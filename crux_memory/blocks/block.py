@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Unpack, cast
 
 from crux_memory.blocks import explaining, removal, sections
 from crux_memory.blocks.base import BaseBlock, Offer, S, overdue
-from crux_memory.blocks.items import each_item
+from crux_memory.blocks.items import Item, Table, ToMetadata, save_draft
 from crux_memory.blocks.scope import workspace_of
 from crux_memory.blocks.search_tool import search_tool
 from crux_memory.blocks.shelf import Shelf
@@ -83,16 +83,26 @@ class Block(BaseBlock[S], Generic[E, S]):
 
         return workspace_of(scope).fenced(write, self)
 
-    def record_many(self, scope: S, items: Iterable[str | Mapping[str, Any]]) -> Results[E]:
-        """Record all of `items` or none. Each is a string, or a mapping of `record`'s arguments."""
+    def record_many(
+        self, scope: S, items: Iterable[str | Mapping[str, Any]], *, to_metadata: ToMetadata = False
+    ) -> Results[E]:
+        """Record all of `items` or none. Each is a string, or a mapping of `record`'s arguments and `thread`.
+
+        A DataFrame will do. `to_metadata` names the other columns to keep in metadata, or is True for them all.
+        """
         workspace = workspace_of(scope)
         if type(self).record is not Block.record:
             with scope.transaction():
-                return Results(each_item(items, lambda content, fields: self.record(scope, content, **fields)))
+                table = Table(self, scope, items, to_metadata)
+                recorded = table.each(lambda item: self.record(item.scope, item.content, **item.fields))
+                return Results(table.in_given_order(recorded))
+
+        def draft(item: Item) -> _Draft[E]:
+            return item.restored(self.draft_entry(item.scope, item.content, **item.fields)), item.fields
 
         def write() -> Results[E]:
-            drafts = each_item(items, lambda content, fields: (self.draft_entry(scope, content, **fields), fields))
-            return Results(self._keep(scope, drafts))
+            table = Table(self, scope, items, to_metadata)
+            return Results(table.in_given_order(self._keep(scope, table.each(draft))))
 
         return workspace.fenced(write, self)
 
@@ -116,7 +126,7 @@ class Block(BaseBlock[S], Generic[E, S]):
             for entry, given in drafts:
                 known = None if given.get("id") is None else self.find_entry(scope, entry.id)
                 if known is None:
-                    known = self.save_entry(scope, entry, given)
+                    known = save_draft(self, scope, entry, given)
                     if known.id == entry.id:
                         added.append(entry.id)
                 elif known.content != entry.content:
