@@ -1,8 +1,10 @@
 """Two ready-made embedders. Any function from a list of texts to vectors will do as well."""
 
+import contextlib
 import functools
 import os
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,7 +28,9 @@ def local_embedder(model: str = DEFAULT_LOCAL_MODEL) -> EmbedFunction:
     """A fastembed model that runs in this process. It is downloaded and loaded on first use."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # both are read when their library loads
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    require("fastembed", "local")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # tqdm, in a notebook, of bars that are never shown
+        require("fastembed", "local")
     return _Local(model)
 
 
@@ -58,7 +62,29 @@ def _load(model: str) -> Any:
     if model == DEFAULT_LOCAL_MODEL and all(model != known["model"] for known in TextEmbedding.list_supported_models()):
         TextEmbedding.add_custom_model(model, PoolingType.MEAN, True, ModelSource(hf=model), 384, "onnx/model.onnx")
     # fastembed's own default is a temporary folder, which others can write to and a restart empties.
-    return TextEmbedding(model, os.environ.get("FASTEMBED_CACHE_PATH") or platformdirs.user_cache_dir("crux-memory"))
+    folder = os.environ.get("FASTEMBED_CACHE_PATH") or platformdirs.user_cache_dir("crux-memory")
+    for known in TextEmbedding.list_supported_models():
+        if known["model"].lower() == model.lower() and known["sources"]["hf"]:
+            _download_quietly(known["sources"]["hf"], [known["model_file"], *known["additional_files"]], folder)
+    return TextEmbedding(model, folder)
+
+
+def _download_quietly(repository: str, files: list[str], folder: str) -> None:
+    """fastembed turns the download's progress bars on just before it starts one, so the files must be there first."""
+    from fastembed import TextEmbedding
+    from huggingface_hub import try_to_load_from_cache
+    from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+
+    if all(isinstance(try_to_load_from_cache(repository, file, folder), str) for file in files):
+        return
+    had_bars = not are_progress_bars_disabled()
+    disable_progress_bars()
+    try:
+        with contextlib.suppress(Exception):  # fastembed then tries for itself, and says what went wrong
+            TextEmbedding.download_files_from_huggingface(repository, folder, files)
+    finally:
+        if had_bars:
+            enable_progress_bars()
 
 
 def openai_embedder(
