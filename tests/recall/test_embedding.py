@@ -107,12 +107,12 @@ def test_a_changed_model_is_noticed_until_reindex(compose, ann, size):
             refused()
 
 
-def test_adding_an_embedder_backfills_once_with_progress(ann, capsys):
+def test_adding_an_embedder_backfills_once_and_prints_nothing(ann, capsys):
     entries = episodes().record_many(ann, [*(f"note {n}" for n in range(600)), "my dog"])
     model = Model()
     assert best(episodes(embed=model), ann, "puppy") == "my dog" and len(model.texts) == 602
     output = capsys.readouterr()
-    assert "601 entries" in output.err and not output.out
+    assert not output.err and not output.out
     assert best(episodes(embed=model), ann, "puppy") == "my dog" and len(model.texts) == 604
     assert episodes().list(ann) == entries[::-1]
 

@@ -1,7 +1,7 @@
 """Keeping a partition's stored vectors complete, and all from one model."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from crux_memory.errors import Conflict, EmbeddingError, ReadOnly
@@ -12,6 +12,7 @@ from crux_memory.recall.text.analysis import renewed
 from crux_memory.recall.vectors.embedding import BATCH, Embedder
 from crux_memory.records import codec
 from crux_memory.stores import Expected, Partition, Store, Write
+from crux_memory.support import progress
 
 _ATTEMPTS = 3  # by recalls in one process, for one entry
 _MOST_FAILURES = 12  # enough to find one bad entry in a batch by halving; past that, the embedder itself is failing
@@ -72,7 +73,7 @@ def fill(
 ) -> dict[str, EmbeddingError]:
     """Embed these entries, and return the errors for those that the embedder refuses. They hold up no others."""
     refused: dict[str, EmbeddingError] = {}
-    for start in _batch_starts(ids, partition):
+    for start in range(0, len(ids), BATCH):
         pending, failures = [ids[start : start + BATCH]], 0
         while pending:
             batch = pending.pop()
@@ -97,8 +98,10 @@ def rebuild(
     store: Store, partition: Partition, kind: type[Entry], ids: Sequence[str], embedder: Embedder, stamp: int
 ) -> None:
     """Analyse and embed these entries again. Each batch commits, so an interrupted run keeps its progress."""
-    for start in _batch_starts(ids, partition):
-        _embed_again(store, partition, kind, ids[start : start + BATCH], embedder, stamp)
+    with progress.shown(f"Embedding {len(ids):,} entries of {partition.block}") as advance:
+        for start in range(0, len(ids), BATCH):
+            _embed_again(store, partition, kind, ids[start : start + BATCH], embedder, stamp)
+            advance(min((start + BATCH) / len(ids), 1))
 
 
 def _embed_again(
@@ -115,17 +118,3 @@ def _embed_again(
         with contextlib.suppress(Conflict):  # one was changed or removed meanwhile, and must stay so
             store.commit([Write(partition, {record.key: record for record in records})], versions)
             return
-
-
-def _batch_starts(ids: Sequence[str], partition: Partition) -> Iterable[int]:
-    """Where each batch starts, with a progress bar if there are several."""
-    steps, description = range(0, len(ids), BATCH), f"Embedding {len(ids):,} entries of {partition.block}"
-    if len(steps) < 2:
-        yield from steps
-        return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False) as progress:
-        yield from progress.track(steps, description=escape(description))
