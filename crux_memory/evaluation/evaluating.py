@@ -1,62 +1,21 @@
 """Asking a memory each question of some histories, and scoring what it recalls and renders."""
 
+import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-import attrs
-
 from crux_memory.blocks import BaseBlock, Block
 from crux_memory.composer.scope import Scope
 from crux_memory.evaluation import evidence
-from crux_memory.evaluation.histories import History, Question, read_histories, replay
-from crux_memory.model.results import data_frame
+from crux_memory.evaluation.histories import History, Question, Tally, read_histories, replay
+from crux_memory.evaluation.misses import DEPTH, HITS, Inquiry
+from crux_memory.evaluation.results import WORST, Answer, Evaluation
+from crux_memory.model.entries import Hit
+from crux_memory.recall.vectors.embedding import sharing_queries
 from crux_memory.renderers.formats import RendererChoice
 from crux_memory.renderers.tokens import TokenizerChoice
-from crux_memory.support.progress import Progress, no_progress
-
-HITS = 10
-
-
-@attrs.frozen
-class Answer:
-    """How one question fared."""
-
-    history: str
-    question: str
-    kind: str | None
-    #: The share of its evidence among the first ten hits.
-    recall: float
-    #: The share of its evidence that the prompt holds.
-    in_prompt: float
-    tokens: int
-    #: The positions of the evidence that the prompt lacks.
-    missed: tuple[int, ...]
-
-
-@attrs.frozen(repr=False)
-class Evaluation:
-    answers: Sequence[Answer]
-
-    def __repr__(self) -> str:
-        means = f"recall {self.recall:.3f}, in the prompt {self.in_prompt:.3f}, {self.tokens:,.0f} tokens"
-        return f"<Evaluation of {len(self.answers):,} questions: {means}>"
-
-    @property
-    def recall(self) -> float:
-        return fmean(answer.recall for answer in self.answers)
-
-    @property
-    def in_prompt(self) -> float:
-        return fmean(answer.in_prompt for answer in self.answers)
-
-    @property
-    def tokens(self) -> float:
-        return fmean(answer.tokens for answer in self.answers)
-
-    def to_pandas(self) -> Any:
-        """A DataFrame with a row for each question."""
-        return data_frame([attrs.asdict(answer, recurse=False) for answer in self.answers])
+from crux_memory.support.progress import Progress, shown
 
 
 def evaluate(
@@ -66,40 +25,68 @@ def evaluate(
     budget: int = 2000,
     renderer: RendererChoice = "markdown",
     tokenizer: TokenizerChoice = None,
-    progress: Progress = no_progress,
+    progress: Progress | None = None,
 ) -> Evaluation:
-    """Replay each history into a scratch memory of `blocks`, and score each question when its time comes."""
-    read, answers = read_histories(histories), list[Answer]()
-    total = sum(len(history.questions) for history in read)
+    """Replay each history into a scratch memory of `blocks`, and score each question when its time comes.
+
+    A long run shows a bar in a notebook or on a terminal, unless you give a function for its `progress`.
+    """
+    read, answers, worst = read_histories(histories), list[Answer](), _WorstSoFar()
     composed = list(blocks) if isinstance(blocks, Iterable) else blocks  # `memory` refuses what is not a list
-    for history in read:
-        by_question = {}
-        for question, scope in replay(history, composed, budget=budget, renderer=renderer, tokenizer=tokenizer):
-            by_question[question] = _answer(history, question, scope)
-            progress((len(answers) + len(by_question)) / total)
-        answers += [by_question[question] for question in history.questions]
-    progress(1.0)
+    options = {"budget": budget, "renderer": renderer, "tokenizer": tokenizer}
+    with shown("Evaluating", progress) as advance:
+        tally = Tally(read, advance)
+        for history in read:
+            by_question = {
+                question: _answer(history, question, scope, worst)
+                for question, scope in replay(history, composed, tally, **options)
+            }
+            answers += [by_question[question] for question in history.questions]
     return Evaluation(answers)
 
 
-def _answer(history: History, question: Question, scope: Scope) -> Answer:
-    recalled = _recalled(scope, question.text)
+class _WorstSoFar:
+    """Tells which questions may be displayed as the worst. Only those are worth a long search for their misses."""
+
+    def __init__(self) -> None:
+        self._scores: list[tuple[float, float, int, int]] = []
+
+    def admits(self, in_prompt: float, recall: float, place: tuple[int, int]) -> bool:
+        score = (in_prompt, recall, *place)
+        bisect.insort(self._scores, score)
+        del self._scores[WORST:]
+        return score in self._scores
+
+
+def _answer(history: History, question: Question, scope: Scope, worst: _WorstSoFar) -> Answer:
     prompt = scope.render(question.text)
     is_shown = evidence.shown(prompt.text, [history.turns[position].content for position in question.evidence])
-    return Answer(
-        history=history.id,
-        question=question.text,
-        kind=question.kind,
-        recall=fmean(str(position) in recalled for position in question.evidence),
-        in_prompt=fmean(is_shown),
-        tokens=prompt.tokens,
-        missed=tuple(position for position, found in zip(question.evidence, is_shown, strict=True) if not found),
-    )
+    missed = tuple(position for position, found in zip(question.evidence, is_shown, strict=True) if not found)
+
+    def score() -> Answer:
+        ranked = [block for block in scope.blocks if isinstance(block, Block)]
+        hits = {block: block.recall(scope, question.text, limit=DEPTH if missed else HITS) for block in ranked}
+        recalled = _recalled(hits.values())
+        recall, in_prompt = fmean(str(position) in recalled for position in question.evidence), fmean(is_shown)
+        is_among_worst = bool(missed) and worst.admits(in_prompt, recall, question.place)
+        inquiry = Inquiry(scope, question.text, prompt, hits, is_thorough=is_among_worst)
+        return Answer(
+            history=history.id,
+            question=question.text,
+            kind=question.kind,
+            recall=recall,
+            in_prompt=in_prompt,
+            tokens=prompt.tokens,
+            missed=missed,
+            misses=tuple(inquiry.miss(position, history.as_given(position)) for position in missed),
+            key=history.key_of(question),
+        )
+
+    return sharing_queries(score)  # explaining a miss must not pay for the question's vector again
 
 
-def _recalled(scope: Scope, query: str) -> set[str]:
+def _recalled(hits_of_blocks: Iterable[Sequence[Hit[Any]]]) -> set[str]:
     """The ids of the ten best hits of all the ranked blocks, and of what those hits were drawn from."""
-    ranked = [block for block in scope.blocks if isinstance(block, Block)]
-    hits = [hit for block in ranked for hit in block.recall(scope, query, limit=HITS)]
+    hits = [hit for of_block in hits_of_blocks for hit in of_block[:HITS]]
     best = {hit.entry.id: hit.entry for hit in sorted(hits, key=lambda hit: -hit.score)}
     return {id for entry in list(best.values())[:HITS] for id in (entry.id, *entry.sources)}

@@ -9,9 +9,9 @@ import numpy as np
 from crux_memory.blocks import Block
 from crux_memory.blocks.scope import workspace_of
 from crux_memory.composer.scope import Scope
-from crux_memory.evaluation.evaluating import HITS
 from crux_memory.evaluation.fitting import Example, fit
-from crux_memory.evaluation.histories import History, Question, read_histories, replay
+from crux_memory.evaluation.histories import History, Question, Tally, read_histories, replay
+from crux_memory.evaluation.misses import HITS
 from crux_memory.recall.index import cache
 from crux_memory.recall.index.index import Index
 from crux_memory.recall.index.table import Floats
@@ -21,7 +21,7 @@ from crux_memory.recall.ranking.match import Match
 from crux_memory.recall.ranking.situations import situation
 from crux_memory.recall.ranking.weighting import Ranker, as_data, read_ranker
 from crux_memory.recall.vectors.adapters import Embed
-from crux_memory.support.progress import Progress, no_progress
+from crux_memory.support.progress import Progress, shown
 
 _FOLDS = 4
 _FEWEST_QUESTIONS = 8  # with fewer, held-out questions could show nothing
@@ -34,7 +34,7 @@ def tune(
     embed: Embed | None = None,
     *,
     start: Ranker | None = None,
-    progress: Progress = no_progress,
+    progress: Progress | None = None,
 ) -> dict[str, dict[str, dict[str, float]]]:
     """A ranker for `ranker=`, fitted to the histories' questions. Give `embed` if the block will have it.
 
@@ -43,20 +43,21 @@ def tune(
     starts, read = read_ranker(start, "start"), read_histories(histories)
     # A block with an embedder ranks by words too: on the command line, and when the embedder fails.
     by_table: dict[str, list[Example]] = {"words_only": [], "with_vectors": []} if embed else {"words_only": []}
-    for done, history in enumerate(read):
-        for table, found in examples(history, embed).items():
-            by_table[table] += found
-        progress(0.9 * (done + 1) / len(read))
-    ranker = {table: as_data(tuned(found, getattr(starts, table))) for table, found in by_table.items()}
-    progress(1.0)
+    with shown("Tuning", progress) as advance:
+        tally = Tally(read, lambda share: advance(0.9 * share))
+        for history in read:
+            for table, found in examples(history, embed, tally).items():
+                by_table[table] += found
+        ranker = {table: as_data(tuned(found, getattr(starts, table))) for table, found in by_table.items()}
+        advance(1.0)
     return ranker
 
 
-def examples(history: History, embed: Embed | None) -> dict[str, list[Example]]:
+def examples(history: History, embed: Embed | None, tally: Tally | None = None) -> dict[str, list[Example]]:
     """The history's questions as the ranker sees them, by the table of weights that they are for."""
     block: Block[Any] = Block("turns", embed=embed)
     found: dict[str, list[Example]] = {}
-    for question, scope in replay(history, [block]):
+    for question, scope in replay(history, [block], tally):
         for table, example in _examples_of(history, question, block, scope):
             found.setdefault(table, []).append(example)
     return found
