@@ -23,6 +23,20 @@ def test_the_tour_runs_in_a_real_kernel():
     assert shown[2].index("Every single day") < shown[2].index("The leaves")
 
 
+def test_choosing_settings_runs_in_a_real_kernel():
+    notebook = nbformat.read(Path(__file__).parents[1] / "examples" / "choosing_settings.ipynb", 4)
+    long_job = "from crux_memory.support import progress\nprogress._QUIET_SECONDS = 0\n"
+    long_job += "with progress.shown('Job') as advance:\n    advance(0.5)"
+    notebook.cells.append(nbformat.v4.new_code_cell(long_job))
+    NotebookClient(notebook, timeout=120).execute()
+    *cells, job = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    shown = [cell.outputs[-1].data["text/html"] for cell in cells]
+    wanted = ["channel", "evidence", "<svg", "did not fit", "no match", "more evidence", "<svg", "puppy", "reason_"]
+    assert [text for text, html in zip(wanted, shown, strict=True) if text not in html] == []
+    assert not [output for cell in cells for output in cell.outputs if output.output_type == "stream"]
+    assert [output.data["text/html"] for output in job.outputs] == [""]  # a bar was drawn, and then cleared
+
+
 def test_every_view_escapes_stored_text_and_has_a_short_repr(compose):
     app = compose(log, known, tasks, id=HOSTILE)
     ann, long = app.scope(user=HOSTILE, thread=HOSTILE), f"{HOSTILE} " * 50

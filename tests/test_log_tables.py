@@ -1,0 +1,57 @@
+"""`record_many` takes real log tables, and what `to_pandas` gives."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from crux_memory import InvalidInput, episodes, facts, task_episodes
+
+log, known, tasks = episodes(), facts(), task_episodes()
+
+
+@pytest.mark.parametrize("block", [log, known, tasks], ids=repr)
+def test_a_log_with_numbers_gaps_and_other_columns(compose, block):
+    ann = compose(block).scope(user="ann", thread="own")
+    table = pd.DataFrame({"id": [1, 2], "content": ["a", "b"], "thread": [7, None], "score": [None, 4]})
+    with pytest.raises(InvalidInput, match=r"\['score'\].*to_metadata=True"):
+        block.record_many(ann, table)
+    assert block.count(ann) == 0
+    first, second = block.record_many(ann, table.set_index("id"), to_metadata=True)
+    assert (first.id, first.thread, second.thread, str(second.metadata)) == ("1", "7", "own", "{'score': 4}")
+
+
+def test_numpy_values_and_ids_that_have_lost_digits(compose):
+    ann = compose(log).scope(user="ann")
+    row = {"content": "a", "id": np.int32(5), "at": np.datetime64("2026-03-15", "ns"), "name": np.float32("nan")}
+    (entry,) = log.record_many(ann, [row])
+    assert (entry.id, entry.at.month, entry.name) == ("5", 3, None)
+    with pytest.raises(InvalidInput, match="lost digits"):
+        log.record_many(ann, [{"content": "b", "id": float(2**60)}])
+
+
+def test_entries_hits_and_facts_come_back_whole(compose, clock):
+    app = compose(log, known)
+    ann, ben, cy = (app.scope(user=name) for name in ("ann", "ben", "cy"))
+    log.record_many(ann, [{"content": f"fig {n}", "thread": "t", "tags": ["x"], "metadata": {"n": n}} for n in (1, 2)])
+    known.record(ann, "Lives in Paris", subject="home", pinned=True)
+    clock.advance(days=1)
+    for source in log.list(ann):
+        known.record(ann, "Lives in Berlin", subject="home", sources=[source.id])
+    clock.advance(days=1)
+    assert log.record_many(ben, log.list(ann).to_pandas()) == log.list(ben) == log.list(ann)
+    known.record_many(ben, known.history(ann, "home").to_pandas())
+    assert known.history(ben, "home") == known.history(ann, "home") and known.count(ben) == 1
+    hits = log.recall(ann, "fig")
+    table = hits.to_pandas()
+    assert list(table.filter(like="reason_").sum(axis=1)) == pytest.approx(list(table.score))
+    assert log.record_many(cy, table) == [hit.entry for hit in hits]
+
+
+def test_task_figures_are_tables_without_ids(compose):
+    ann = compose(tasks).scope(user="ann")
+    with tasks.track(ann, "Fix it") as task:
+        task.log_step("Look", tool="<grep>")
+        task.complete("success")
+    patterns = tasks.patterns(ann, limit=3)
+    assert "&lt;grep&gt;" in patterns._repr_html_() and task.id not in patterns._repr_html_() + repr(patterns)
+    assert list(patterns.to_pandas().success_rate) == [1] and "<td>1</td>" in tasks.stats(ann)._repr_html_()
