@@ -159,7 +159,7 @@ class TaskReading(TaskShelves):
                 for lesson in [*main, *(lesson for lesson in found if lesson.kind == "insight")]:
                     hit = offer.item
                     assert isinstance(hit, Hit)
-                    yield Offered(Hit(lesson, hit.score, hit.reasons), offer.standing)
+                    yield Offered(Hit(lesson, hit.score, hit.reasons, explainer=hit.explainer), offer.standing)
 
     def _similar(self, scope: BlockScope, query: str) -> Iterator[Offered]:
         """A weak match would only be advice on another problem, so there is no background to the matches."""
