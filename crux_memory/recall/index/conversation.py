@@ -1,5 +1,6 @@
 """Who follows whom: each turn's neighbours, and the sitting that it belongs to."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,12 @@ class Conversation:
     @property
     def nbytes(self) -> int:
         return self._table.nbytes + _BYTES_PER_THREAD * len(self._latest)
+
+    def fork(self) -> "Conversation":
+        other = copy.copy(self)
+        other._table, other._latest = self._table.fork(shares_rows=False), self._latest.copy()
+        other._name_columns()
+        return other
 
     def append(self, thread: int, at: int, tick: int, length: int) -> bool:
         """Link one more row. Returns False if it is backdated, in which case the links must be made anew."""

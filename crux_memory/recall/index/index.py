@@ -1,5 +1,6 @@
 """One partition's entries in memory, ready for ranking."""
 
+import copy
 import weakref
 from collections import Counter
 from collections.abc import Sequence
@@ -143,6 +144,13 @@ class Index:
             self.bodies[row] if there else None for row, there in zip(rows.tolist(), is_there.tolist(), strict=True)
         ]
 
+    def passages_of(self, rows: Ints) -> Ints:
+        if len(self.owner) == len(self.alive):  # every row has just one
+            return rows
+        sizes = self.passages[rows]
+        offsets: Ints = (self.first_passage[rows] - (sizes.cumsum() - sizes)).repeat(sizes)
+        return offsets + np.arange(len(offsets))
+
     def by_entry(self, by_passage: Floats) -> Floats:
         """Each row's best value, from a value for each passage."""
         if len(by_passage) == len(self.alive):  # every row has just one passage
@@ -151,10 +159,24 @@ class Index:
         np.maximum.at(best, self.owner, by_passage)
         return best
 
+    def fork(self) -> "Index":
+        """An index to which more can be done while this one is locked, leaving this one as it is."""
+        other = copy.copy(self)
+        other.bodies, other.speakers, other.outdated = self.bodies.copy(), self.speakers.copy(), []
+        other.fields, other.postings, other.vectors = Fields(other.bodies), self.postings.fork(), self.vectors.fork()
+        for name in ("_rows", "_passages", "_traits", "_sketches", "_is_user"):
+            setattr(other, name, getattr(self, name).fork())
+        other._alive = self._alive.fork(shares_rows=False)
+        other._conversation = self.conversation.fork() if self.is_dialogue else None
+        other._name_columns()
+        return other
+
     def remove(self, versions: Sequence[int]) -> None:
         """Mask the rows that have these versions. Versions that the index never held are ignored."""
+        if not versions:
+            return
         nearest = np.minimum(self.version.searchsorted(versions), len(self.alive) - 1)
-        rows = nearest[self.version[nearest] == versions]
+        rows = nearest[(self.version[nearest] == versions) & self.alive[nearest]]
         if not len(rows):
             return
         for row in rows.tolist():

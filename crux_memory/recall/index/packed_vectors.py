@@ -1,5 +1,6 @@
-"""Vectors as stored and searched: a byte per dimension, which is fast enough to compare them all."""
+"""Vectors as stored and searched: a byte per dimension."""
 
+import copy
 import itertools
 import sys
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crux_memory.recall.index.signs import Signs
 from crux_memory.recall.index.table import Floats, Ints, Table
 from crux_memory.stores import vector_layout
 
@@ -15,6 +17,8 @@ from crux_memory.stores import vector_layout
 KEPT_BESIDE_A_SOURCE = 4096
 #: Up to this size, vectors fit in a processor's cache and numkong's `dots_packed` is faster. Beyond it, `cdist` is.
 _CACHED_BYTES = 8 << 20
+_COMPARED_IN_FULL = 8 << 20  # bytes
+_FEWEST_SIGNS = 256  # dimensions; fewer signs say too little of a vector
 
 
 def pack(vectors: Floats, stamp: int) -> NDArray[Any]:
@@ -48,6 +52,7 @@ class Vectors:
         self._stamps = Table(np.zeros(1, np.uint32))
         self._scales = Table(np.zeros(1, np.float32))
         self._values = Table(np.zeros((1, 0), np.int8))
+        self._signs: Signs | None = None
         #: Every stamp that a passage may still have.
         self.stamps: set[int] = set()
         #: Whether vectors of another size have been pushed out, as happens while a model is changed.
@@ -55,7 +60,9 @@ class Vectors:
 
     @property
     def nbytes(self) -> int:
-        return self._stamps.nbytes + self._scales.nbytes + self._values.nbytes
+        return (
+            self._stamps.nbytes + self._scales.nbytes + self._values.nbytes + (self._signs.nbytes if self._signs else 0)
+        )
 
     @property
     def dimensions(self) -> int:
@@ -68,6 +75,35 @@ class Vectors:
     def similarity(self, query: NDArray[Any]) -> Floats:
         """The cosines of the passages whose vectors are in memory, which are the first ones."""
         return cosines(query, self._values.rows, self._scales.rows[: len(self._values.rows)])
+
+    def similarity_of(self, query: NDArray[Any], passages: Ints) -> Floats:
+        return cosines(query, self._values.rows.take(passages, 0), self._scales.rows[passages])
+
+    @property
+    def are_many(self) -> bool:
+        """Whether all are in memory, and so many that a rough first pass saves time."""
+        is_whole = len(self._values.rows) == len(self._scales.rows)
+        return is_whole and self._values.rows.size > _COMPARED_IN_FULL and self.dimensions >= _FEWEST_SIGNS
+
+    def estimates(self, query: NDArray[Any], sampled: Ints) -> Floats:
+        """A cosine for each passage, from its signs alone. The `sampled` ones are exact, and set the scale."""
+        values, scales = self._values.rows, self._scales.rows
+        if self._signs is None or self._signs.is_outgrown_by(len(values)):
+            self._signs = Signs(values, scales)
+        self._signs.catch_up(values, scales)
+        distances = self._signs.distances(query["values"], query["scale"]).astype(np.float32)
+        exact, rough = self.similarity_of(query, sampled), distances[sampled]
+        distances -= rough.mean()
+        distances *= -exact.std() / (rough.std() + 1e-6)
+        distances += exact.mean()
+        distances[sampled] = exact
+        return distances
+
+    def fork(self) -> "Vectors":
+        other = copy.copy(self)
+        other._stamps, other._scales, other._values = self._stamps.fork(), self._scales.fork(), self._values.fork()
+        other._signs, other.stamps = self._signs.fork() if self._signs else None, self.stamps.copy()
+        return other
 
     def add(self, blobs: Sequence[bytes], passages: Ints) -> None:
         """Take the stored vectors of new entries. `passages` says how many passages each entry has."""
@@ -88,7 +124,7 @@ class Vectors:
             packed = vector_layout.unpack(b"".join(itertools.compress(blobs, has_size.tolist())))
             dimensions = packed["values"].shape[1]
             if dimensions != self.dimensions:
-                self.displaced = self.dimensions > 0
+                self.displaced, self._signs = self.dimensions > 0, None
                 self._values = Table(np.zeros((len(self._values.rows), dimensions), np.int8), "C", self._expected)
             stamps[places], scales[places] = packed["stamp"], packed["scale"]
             kept = places[places < room]

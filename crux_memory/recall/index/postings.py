@@ -10,6 +10,7 @@ from crux_memory.recall.text.analysis import BELOW_TERM, COUNT_BITS, MAX_COUNT, 
 
 Packed = NDArray[np.uint64]
 
+_TERM_SHIFT, _LOWEST_AND_HIGHEST = np.uint64(TERM_SHIFT), np.array([0, BELOW_TERM], np.uint64)
 _RECENT_POSTINGS = 4096
 _AS_WRITTEN_BONUS = 2  # the form that the query has counts as so many more occurrences than any other form
 
@@ -42,6 +43,14 @@ class Postings:
     def add(self, postings: Packed) -> None:
         self._unsorted.append(postings)
 
+    def fork(self) -> "Postings":
+        """The two share their runs, which are replaced and never changed."""
+        if self._unsorted:
+            self._sort()
+        other = Postings()
+        other._settled, other._recent = self._settled, self._recent
+        return other
+
     def _sort(self) -> None:
         new = np.concatenate(self._unsorted)
         self._unsorted = []
@@ -63,14 +72,16 @@ class Postings:
         """Those of `terms` that have postings, each with the newest passage that has it."""
         if self._unsorted:
             self._sort()
-        wanted = np.array(terms, np.uint64)
-        highest_possible = wanted << TERM_SHIFT | BELOW_TERM
+        highest_possible = np.array([term << TERM_SHIFT | BELOW_TERM for term in terms], np.uint64)
         found: dict[int, int] = {}
         for run in (self._settled, self._recent):
             if len(run):
-                nearest = run[run.searchsorted(highest_possible) - 1]
-                for posting in nearest[nearest >> TERM_SHIFT == wanted].tolist():
-                    found[posting >> TERM_SHIFT] = (posting & BELOW_TERM) >> COUNT_BITS
+                nearest = run.take(run.searchsorted(highest_possible) - 1).tolist()
+                found |= {
+                    term: (posting & BELOW_TERM) >> COUNT_BITS
+                    for term, posting in zip(terms, nearest, strict=True)
+                    if posting >> TERM_SHIFT == term
+                }
         return found
 
     def _find_forms(self, term: int) -> tuple[Ints, Ints]:
@@ -88,7 +99,7 @@ class Postings:
         if self._unsorted:
             self._sort()
         # The lowest and the highest posting that each term could have.
-        bounds = np.array([(term << TERM_SHIFT, term << TERM_SHIFT | BELOW_TERM) for term in terms], np.uint64)
+        bounds = np.array(terms, np.uint64)[:, None] << _TERM_SHIFT | _LOWEST_AND_HIGHEST
         runs = [run for run in (self._settled, self._recent) if len(run)] or [self._recent]
         slices = [run[start:end] for run in runs for start, end in run.searchsorted(bounds).tolist()]
         term_of_slice = np.array(list(range(len(terms))) * len(runs))

@@ -1,5 +1,6 @@
 """An array that grows at its end in constant time."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,13 @@ class Table:
             self.nbytes = self._buffer.nbytes
         self.rows = self._buffer[:end]
         return self.rows[start:]
+
+    def fork(self, *, shares_rows: bool = True) -> "Table":
+        """A table that grows apart from this one. If it `shares_rows`, it is good only until this one grows."""
+        other = copy.copy(self)
+        if not shares_rows:
+            other.rows = other._buffer = self.rows.copy(self._order)
+        return other
 
     def _capacity_for(self, size: int) -> int:
         """Room for all of a load at once, with an eighth to spare. Beyond that, the table grows by half each time."""

@@ -47,6 +47,11 @@ class Candidates:
         else:
             chosen[seed_rows] = True
         self.rows = chosen.nonzero()[0]
+        if self.vectors and self.vectors.is_rough:
+            if self.index.is_dialogue:
+                chosen[self.around[REACH - NEAR : REACH + NEAR + 1]] = True
+                chosen[0] = False
+            self.vectors.make_exact(chosen.nonzero()[0])
 
     def _seeds(self, width: int) -> Ints:
         match = self.match
@@ -97,12 +102,13 @@ class Candidates:
     @lazy
     def follows_question(self) -> Mask:
         """Whether the turn before asks something."""
-        return self.index.traits[self.around[REACH - 1], traits.ASKS] > 0  # type: ignore[no-any-return]
+        return self.index.traits[:, traits.ASKS][self.around[REACH - 1]] > 0  # type: ignore[no-any-return]
 
     @lazy
     def best_words(self) -> float:
         """The highest score by words, or 1 if no word matches, so that it can be divided by."""
-        return float(self.words.by_entry[self.rows].max()) or 1.0
+        scores = self.words.by_entry[self.rows]
+        return scores.item(scores.argmax()) or 1.0
 
     @lazy
     def own_words(self) -> Floats:
@@ -154,7 +160,7 @@ class Candidates:
     @lazy
     def own_rarity(self) -> Floats:
         """The summed rarity of the query terms that it has."""
-        return np.einsum("ct,t->c", self.has_around[REACH].astype(float), self.words.rarity)  # type: ignore[no-any-return]
+        return self.has_around[REACH].astype(float).dot(self.words.rarity)  # type: ignore[no-any-return]
 
     @lazy
     def meaning_around(self) -> Floats:
@@ -171,6 +177,13 @@ class Candidates:
 
     def best_in_sitting(self, values: Floats) -> Floats:
         """For each candidate, the highest of `values` among the candidates of its sitting."""
-        best = np.zeros(len(self.index.alive), values.dtype)
-        np.maximum.at(best, self.sitting, values)
-        return best[self.sitting]
+        best = np.zeros(len(self.rows), values.dtype)
+        np.maximum.at(best, self._peer, values)
+        return best[self._peer]
+
+    @lazy
+    def _peer(self) -> Ints:
+        """The position of one candidate of the same sitting, which is the same for all of them."""
+        position = np.empty(len(self.index.alive), np.intp)  # only what is written is read
+        position[self.sitting] = np.arange(len(self.rows))
+        return position[self.sitting]

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from crux_memory.model.filters import Mask
 from crux_memory.recall.index.index import Index
 from crux_memory.recall.index.table import Floats, Ints
+from crux_memory.recall.ranking.closeness import VectorMatch
 from crux_memory.recall.ranking.lazy import lazy
-from crux_memory.recall.ranking.matching import VectorMatch, WordMatch, distinct, rarity, saturated
+from crux_memory.recall.ranking.matching import WordMatch, distinct, rarity, saturated
 from crux_memory.recall.ranking.question import Question
 from crux_memory.recall.ranking.seeds import highest, seeds
 from crux_memory.recall.text import analysis

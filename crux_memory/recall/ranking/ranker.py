@@ -1,7 +1,8 @@
 """The one ranker: a weighted sum of signals, with weights that suit the entries and the query."""
 
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -15,7 +16,8 @@ from crux_memory.recall.ranking import signals
 from crux_memory.recall.ranking.candidates import Candidates
 from crux_memory.recall.ranking.match import Match
 from crux_memory.recall.ranking.seeds import best, highest, ordered
-from crux_memory.recall.ranking.situations import situation
+from crux_memory.recall.ranking.signals import Signal
+from crux_memory.recall.ranking.situations import Situation, situation
 from crux_memory.recall.ranking.weighting import DEFAULT, Weights
 
 #: The first round of candidates fills so many places. Each later one is `_GROWTH` times as wide and as deep.
@@ -44,7 +46,7 @@ def rank(
     if not index.count or not limit:
         return []
     match = Match(index, query, vector, allowed, now)
-    blended = _blended(weights, match)
+    weighed = _weighed_signals(weights, match)
     ranked: list[Ranked] = []
     width = 1
     while True:
@@ -52,18 +54,28 @@ def rank(
         if not len(found.rows):
             return _most_recent(index, allowed, limit)
         places = limit if found.are_all else min(limit, FIRST_PLACES * width)
-        ranked += list(_next_best(found, blended, ranked, places - len(ranked)))
+        ranked += list(_next_best(found, weighed, ranked, places - len(ranked)))
         if len(ranked) == limit or found.are_all:
             return ranked
         width *= _GROWTH
 
 
-def _blended(weights: Weights, match: Match) -> Floats:
-    """A weight for each signal. The less the vectors are trusted, the more the words count as they do alone."""
-    shares = np.array(situation(match.index, match.question))
-    trust = match.vectors.trust if match.vectors else 0
-    blended: Floats = weights.words_only @ shares
-    return blended + trust * (weights.with_vectors @ shares - blended) if trust else blended
+def _weighed_signals(weights: Weights, match: Match) -> Sequence[tuple[Signal, float]]:
+    index, trust = match.index, match.vectors.trust if match.vectors else 0
+    applies = (bool(len(match.words.term)), match.vectors is not None, index.is_dialogue)
+    return _blended(weights, situation(index, match.question), trust, applies)
+
+
+@functools.lru_cache(256)
+def _blended(
+    weights: Weights, shares: Situation, trust: float, applies: tuple[bool, bool, bool]
+) -> Sequence[tuple[Signal, float]]:
+    """The signals that count, with their weights. The less the vectors are trusted, the more words count alone."""
+    blended = weights.words_only.dot(shares)
+    if trust:
+        blended += trust * (weights.with_vectors.dot(shares) - blended)
+    wanted = set(signals.applicable(*applies))
+    return [pair for pair in zip(signals.ALL, blended.tolist(), strict=True) if pair[1] > 0 and pair[0] in wanted]
 
 
 def _most_recent(index: Index, allowed: Mask, limit: int) -> list[Ranked]:
@@ -72,18 +84,26 @@ def _most_recent(index: Index, allowed: Mask, limit: int) -> list[Ranked]:
     return [(row, 0.0, {"recent": 0.0}, None) for row in newest_first.tolist()]
 
 
-def _next_best(found: Candidates, blended: Floats, placed: list[Ranked], count: int) -> Iterator[Ranked]:
-    """The `count` best candidates that have no place yet. `blended` has a weight for each signal."""
-    earned = signals.measure(found, blended > 0)
-    earned *= (blended * (_strength(found) / _WEIGHT_SCALE))[:, None]
-    scores = earned.sum(0)
+def _next_best(
+    found: Candidates, weighed: Sequence[tuple[Signal, float]], placed: list[Ranked], count: int
+) -> Iterator[Ranked]:
+    """The `count` best candidates that have no place yet."""
+    measured = [
+        (signal.__name__, weight, values) for signal, weight in weighed if (values := signal(found)) is not None
+    ]
+    names, weights, lines = zip(*measured, strict=True) if measured else ((), (), ())
+    values = np.array(lines, float).reshape(len(lines), len(found.rows))
+    scale = np.array(weights) * (_strength(found) / _WEIGHT_SCALE)
+    scores = np.einsum("s,sc->c", scale, values)  # unlike `dot`, this gives equal candidates exactly equal scores
     top = _best_unplaced(found, scores, placed, count)
+    rows, earned = found.rows[top], values.T[top] * scale
     ceiling = placed[-1][1] if placed else float("inf")
-    for row, score, amounts in zip(found.rows[top].tolist(), scores[top].tolist(), earned.T[top].tolist(), strict=True):
+    sizes = found.index.passages[rows].tolist()
+    for row, score, amounts, size in zip(rows.tolist(), scores[top].tolist(), earned.tolist(), sizes, strict=True):
         if score > ceiling:  # it was found late, and scores must never rise down the list
             amounts, score = [amount * ceiling / score for amount in amounts], ceiling
-        reasons = dict(itertools.compress(zip(signals.NAMES, amounts, strict=True), amounts))  # those that are not 0
-        yield row, score, reasons, _best_passage(found, row)
+        reasons = dict(itertools.compress(zip(names, amounts, strict=True), amounts))  # those that are not 0
+        yield row, score, reasons, _best_passage(found, row, size) if size > 1 else None
 
 
 def _best_unplaced(found: Candidates, scores: Floats, placed: list[Ranked], count: int) -> Ints:
@@ -108,14 +128,11 @@ def _strength(found: Candidates) -> float:
     return max(by_words, by_meaning, at_least)
 
 
-def _best_passage(found: Candidates, row: int) -> int | None:
-    """The number of the row's passage that matches best, or None if it has only one."""
-    count = found.index.passages[row]
-    if count == 1:
-        return None
-    first = found.index.first_passage[row]
+def _best_passage(found: Candidates, row: int, count: int) -> int:
+    """The number of the passage that matches best, among the row's `count`."""
+    first = found.index.first_passage.item(row)
     passages = slice(first, first + count)
-    scores: Floats = found.words.by_passage[passages] / found.best_words
+    scores: Floats = found.words.by_passage[passages]
     if found.vectors:
-        scores += found.vectors.standing(found.vectors.by_passage[passages])
+        scores = scores / found.best_words + found.vectors.standing(found.vectors.by_passage[passages])
     return int(scores.argmax())

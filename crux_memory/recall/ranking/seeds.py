@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from crux_memory.model.filters import Mask
 from crux_memory.recall.index.index import Index
 from crux_memory.recall.index.table import Ints
-from crux_memory.recall.ranking.matching import VectorMatch, WordMatch
+from crux_memory.recall.ranking.closeness import VectorMatch
+from crux_memory.recall.ranking.matching import WordMatch
 from crux_memory.recall.ranking.question import Question
 
 DAY = 86_400 * 10**6  # in microseconds
@@ -21,7 +22,9 @@ def best(index: Index, rows: Ints, scores: NDArray[Any], count: int) -> Ints:
     """The positions of the `count` highest scores, unordered. Between equals, the newer row wins."""
     if len(rows) <= count:
         return np.arange(len(rows))
-    lowest_chosen = np.partition(scores, -count)[-count]
+    partitioned = scores.copy()
+    partitioned.partition(-count)
+    lowest_chosen = partitioned[-count]
     chosen = (scores >= lowest_chosen).nonzero()[0]
     if len(chosen) > count:  # several are tied for the last place
         chosen = chosen[ordered(index, rows[chosen], scores[chosen])[:count]]
@@ -66,12 +69,15 @@ def seeds(
     ]
     found = []
     for pool in (allowed, *period_pools):
-        rows = (pool & (words.by_entry > 0)).nonzero()[0]
+        rows = (pool & words.has_any).nonzero()[0]
         scores = words.by_entry[rows]
         if question.speakers:
             scores[index.speaker[rows] == question.speakers[0]] *= 1.5
         found.append(rows[_best_past_repeats(index, rows, scores, count)])
-        if vectors:
+        if vectors and vectors.is_rough:
+            rows = vectors.shortlist(pool, count)
+            found.append(rows[best(index, rows, vectors.by_entry[rows], count)])
+        elif vectors:
             found.append(highest(index, pool, vectors.by_entry, count))
     # The latest rows of each period, whether they match or not.
     for pool, period in zip(period_pools, question.periods, strict=True):

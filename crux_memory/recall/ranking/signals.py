@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crux_memory.model.filters import Mask
 from crux_memory.recall.index.table import Floats
 from crux_memory.recall.ranking import turn_signals
 from crux_memory.recall.ranking.candidates import REACH, Candidates, Values
@@ -36,9 +35,13 @@ def _scaled(values: NDArray[Any]) -> NDArray[Any]:
     return values / (values[values.argmax()] or 1)  # on a short array, `max` takes three times as long
 
 
+def _fourth_power(values: NDArray[Any]) -> NDArray[Any]:
+    return np.square(np.square(values))  # `**` takes a slow path for any power but 2
+
+
 def _weighed_by_rarity(found: Candidates, by_term: NDArray[Any]) -> NDArray[Any]:
     """From a value for each candidate and term, each candidate's sum, in which rarer terms count for more."""
-    return np.einsum("ct,t->c", by_term.astype(float), found.words.rarity)
+    return by_term.astype(float).dot(found.words.rarity)
 
 
 def words(found: Candidates) -> Values:
@@ -59,7 +62,7 @@ def nearby_words(found: Candidates) -> Values:
     presence = (has * _NEARNESS).max(0)  # each term counts where it stands nearest
     covered = _weighed_by_rarity(found, presence)
     # The divisor is the geometric mean of the whole query's rarity and the most that any candidate covers.
-    return covered / math.sqrt(2 * found.words.ideal * (covered.max() or 1))
+    return covered / math.sqrt(2 * found.words.ideal * (covered[covered.argmax()] or 1))
 
 
 def exchange_words(found: Candidates) -> Values:
@@ -89,7 +92,9 @@ def answers_words(found: Candidates) -> Values:
 
 def short_answer(found: Candidates) -> Values:
     """A few words in reply to the question that matches best, as "Every day" is. They hold the whole answer."""
-    return found.words_around[NEAR - 1] ** 4 * found.follows_question * found.on_side * (found.length <= _SHORT)
+    return _fourth_power(found.words_around[NEAR - 1]) * (
+        found.follows_question & found.on_side & (found.length <= _SHORT)
+    )
 
 
 def continues_words(found: Candidates) -> Values:
@@ -109,7 +114,7 @@ def role_words(found: Candidates) -> Values:
 
 def whole_query(found: Candidates) -> Values:
     """The entry itself has all of the query's terms, or nearly."""
-    return np.minimum(found.own_rarity / (2 * found.words.ideal), 1) ** 4
+    return _fourth_power(np.minimum(found.own_rarity / (2 * found.words.ideal), 1))
 
 
 def focus(found: Candidates) -> Values:
@@ -124,10 +129,9 @@ def rare_words(found: Candidates) -> Values:
     """
     if not found.index.assistant_turns:
         return None
-    rarities = found.words.rarity
-    holders = np.bincount(found.words.term, minlength=len(rarities))
-    shares = rarities / (1 + (holders / _RARE) ** 4) / rarities[holders > 0].sum()
-    return np.einsum("ct,t->c", found.has_around[REACH].astype(float), shares) ** 2
+    rarities, holders = found.words.rarity, found.words.holders
+    shares = rarities / ((1 + _fourth_power(holders / _RARE)) * rarities.dot(holders > 0))
+    return found.has_around[REACH].astype(float).dot(shares) ** 2
 
 
 def first_mention(found: Candidates) -> Values:
@@ -142,7 +146,7 @@ def stands_out(found: Candidates) -> Values:
     if found.question.speakers:  # then it is not the words alone that single an entry out
         return None
     strong = found.own_words**2
-    return strong / (1 + (float(strong.sum()) / _CROWD) ** 4)
+    return strong / (1 + (float(found.own_words.dot(found.own_words)) / _CROWD) ** 4)
 
 
 def leads_sitting(found: Candidates) -> Values:
@@ -251,28 +255,24 @@ ALL: tuple[Signal, ...] = (
     *(*_AMONG_MATCHES, *turn_signals.ALL, *_OF_TIME),
 )
 NAMES = tuple(signal.__name__ for signal in ALL)
-_LINE_OF = {signal: line for line, signal in enumerate(ALL)}
 
 
-def measure(found: Candidates, wanted: Mask | None = None) -> Floats:
-    """A line for each of `ALL`, with its value for each candidate. Those that are not `wanted` are left at 0."""
+def measure(found: Candidates) -> Floats:
+    """A line for each of `ALL`, with its value for each candidate."""
     values = np.zeros((len(ALL), len(found.rows)))
-    is_wanted = [True] * len(ALL) if wanted is None else wanted.tolist()
-    for signal in _applicable(found):
-        line = _LINE_OF[signal]
-        if is_wanted[line] and (measured := signal(found)) is not None:
-            values[line] = measured
+    for signal in applicable(bool(len(found.words.term)), found.vectors is not None, found.index.is_dialogue):
+        if (measured := signal(found)) is not None:
+            values[ALL.index(signal)] = measured
     return values
 
 
-def _applicable(found: Candidates) -> list[Signal]:
+def applicable(has_words: bool, has_vectors: bool, is_dialogue: bool) -> list[Signal]:
     """The signals that have something to work on. Notes have no context to borrow from."""
-    is_dialogue = found.index.is_dialogue
     signals: list[Signal] = []
-    if len(found.words.term):
+    if has_words:
         signals.append(words)
         signals += _OWN_WORDS + _WORDS_AROUND if is_dialogue else (entry_words,)
-    if found.vectors:
+    if has_vectors:
         signals.append(meaning)
         if is_dialogue:
             signals += _MEANING_AROUND

@@ -2,8 +2,9 @@
 
 import difflib
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+import attrs
 import numpy as np
 
 from crux_memory.errors import InvalidInput
@@ -17,7 +18,8 @@ Ranker = Mapping[str, Mapping[str, Mapping[str, float]]]
 _HEAVIEST = 1000
 
 
-class Weights(NamedTuple):
+@attrs.frozen(eq=False)
+class Weights:
     """Each table has a line for each of `signals.NAMES`, and a column for each situation."""
 
     words_only: Floats
@@ -35,7 +37,7 @@ def read_ranker(ranker: Any, name: str = "ranker") -> Weights:
     """The weights that a ranker stands for. Raises `InvalidInput` if it is not one."""
     if ranker is None:
         return DEFAULT
-    tables = _checked_keys(ranker, name, Weights._fields)
+    tables = _checked_keys(ranker, name, attrs.fields_dict(Weights))
     words_only = _overlaid(DEFAULT.words_only, tables.get("words_only", {}), f"{name}['words_only']")
     if "with_vectors" not in tables:  # what was learnt without vectors is still the best guess with them
         return Weights(words_only, np.maximum(DEFAULT.with_vectors + (words_only - DEFAULT.words_only), 0))
