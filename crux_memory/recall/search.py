@@ -13,6 +13,7 @@ from crux_memory.model.entries import E, Hit
 from crux_memory.recall.index import renewal
 from crux_memory.recall.index.index import Index
 from crux_memory.recall.ranking import ranker
+from crux_memory.recall.ranking.reading import sharing_readings
 from crux_memory.recall.ranking.weighting import Weights
 from crux_memory.recall.reranking import RERANKED, Rerank, reranked, sharing_reranks
 from crux_memory.recall.selection import Selection
@@ -39,7 +40,7 @@ def for_a_prompt(action: Callable[[], R]) -> R:
     """
     if _reported.get() is not None:
         return action()
-    return with_value(_reported, [], lambda: sharing_queries(lambda: sharing_reranks(action)))
+    return with_value(_reported, [], lambda: sharing_queries(lambda: sharing_reranks(lambda: sharing_readings(action))))
 
 
 @attrs.frozen

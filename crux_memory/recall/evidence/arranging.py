@@ -1,6 +1,5 @@
 """From ranked hits to offers: the most evidence for each token first, and each with what it must not be without."""
 
-import functools
 import heapq
 import itertools
 import math
@@ -16,6 +15,7 @@ from crux_memory.recall.evidence import changes
 from crux_memory.recall.evidence.need import Need
 from crux_memory.recall.evidence.turns import Repeats, Turns
 from crux_memory.recall.index.index import Index
+from crux_memory.recall.ranking.lazy import lazy
 from crux_memory.recall.text import traits
 from crux_memory.support.times import day_text
 
@@ -174,10 +174,10 @@ class _View:
 
     def standing_for(self, row: int) -> int:
         """The row that is shown for a turn: itself, or its last repeat."""
-        return self._repeats_of(row).last_row
+        return self._repeats_of(row).last_row if self._repeats else row
 
     def _repeats_of(self, row: int) -> Repeats:
-        return (self._repeats and self._repeats.get(self.turns.key(row))) or Repeats(1, row)
+        return self._repeats.get(self.turns.key(row)) or Repeats(1, row)
 
     def size(self, row: int) -> int:
         is_long = self.turns.index.passages.item(row) > 1
@@ -206,10 +206,12 @@ class _View:
                 questions += turns.leading_up_to(change)[:1]
             if (reply := turns.reply_to(change)) and turns.has(reply, traits.ASSISTANT) and turns.is_terse(reply):
                 whole.append(reply)
+        if not (questions or any(whole)):
+            return ()
         needs = [self._turn(one, extent="ending") for one in dict.fromkeys(questions) if one not in (0, row)]
         return (*needs, *(self._turn(one) for one in dict.fromkeys(whole) if one not in (0, row)))
 
-    @functools.cached_property
+    @lazy
     def _changes_in_the_topic(self) -> list[int]:
         return changes.in_the_topic(self.turns, self._need.terms)
 
@@ -230,7 +232,7 @@ class _View:
             ranked.passage_number if ranked else 0 if is_long else None,
             index.tick.item(row),
         )
-        count, last = self._repeats_of(row)
+        count, last = self._repeats_of(row) if self._repeats else (1, row)
         note = f"{count} times, last on {day_text(self._local(entry.at))}" if count > 1 and last == row else ""
         follows = (
             index.tick.item(self.turns.before.item(row))

@@ -7,7 +7,7 @@ import numpy as np
 
 from crux_memory.model.filters import Mask
 from crux_memory.recall.evidence import cues
-from crux_memory.recall.evidence.turns import CLEAR_CUE, Turns
+from crux_memory.recall.evidence.turns import Turns
 from crux_memory.recall.index.table import Floats, Ints
 from crux_memory.recall.text import traits, words
 
@@ -26,7 +26,7 @@ def in_its_sitting(turns: Turns, row: int) -> list[int]:
     for _ in range(_SITTING_REACH):
         if not later:
             break
-        if turns.change.item(later) >= CLEAR_CUE and turns.may_change(row, later) and turns.takes_back(later):
+        if later in turns.clear_cues and turns.may_change(row, later) and turns.takes_back(later):
             found.append(later)
         later = turns.after.item(later)
     return found[-_MOST_CHANGES:]

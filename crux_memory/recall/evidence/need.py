@@ -9,6 +9,7 @@ from crux_memory.recall.evidence import cues, messages
 from crux_memory.recall.index.index import Index
 from crux_memory.recall.ranking.matching import WordMatch
 from crux_memory.recall.ranking.question import Question
+from crux_memory.recall.ranking.reading import read
 from crux_memory.recall.text import traits
 
 #: For a message that shows no sign of being about its writer: the characters that it gets, by how much of it the
@@ -36,7 +37,7 @@ class Need(NamedTuple):
 
 
 def need_of(query: str, index: Index, now: datetime) -> Need:
-    question = Question(query, index, now)
+    question, match = read(query, index, now)
     phrasing = query[-_READ_CHARACTERS:].lower()
     resumes = only_resumes = False
     if cues.RESUMING.search(phrasing):
@@ -44,15 +45,14 @@ def need_of(query: str, index: Index, now: datetime) -> Need:
         only_resumes = resumes and not messages.topic_words(cues.RESUMING.sub(" ", phrasing)) and not question.periods
     is_about_self = cues.PERSONAL.search(cues.ASKING.sub(" ", phrasing))
     is_personal = resumes or question.speakers or question.periods or is_about_self
-    allowance = None if is_personal else _allowance(index, question, phrasing)
+    allowance = None if is_personal else _allowance(index, question, match, phrasing)
     are_large = index.total_passages > _LARGE_PASSAGES * index.count
     depth = _SHALLOW_DEPTH if are_large or allowance is not None else _DEPTH
     return Need(allowance, resumes, only_resumes, list(question.terms), depth)
 
 
-def _allowance(index: Index, question: Question, phrasing: str) -> int | None:
+def _allowance(index: Index, question: Question, match: WordMatch, phrasing: str) -> int | None:
     """An assistant's long replies have most words somewhere, so they count for less as a sign of a shared past."""
-    match = WordMatch(index, question.terms)
     if not question.terms or not match.ideal:
         return _ALLOWANCES[0][1]
     weight = np.where(index.traits[:, traits.USER] > 0, 1, 0.75)

@@ -1,6 +1,5 @@
 """The turns of an index as a prompt sees them: which repeat one another, which ask, and which take something back."""
 
-import functools
 import re
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from crux_memory.model.entries import Entry
 from crux_memory.recall.evidence import cues, messages
 from crux_memory.recall.index.index import Index
 from crux_memory.recall.index.table import Floats, Ints
+from crux_memory.recall.ranking.lazy import lazy
 from crux_memory.recall.ranking.matching import rarity
 from crux_memory.recall.text import traits, words
 from crux_memory.records import codec
@@ -40,7 +40,6 @@ class Turns:
         conversation = index.conversation
         self.before, self.after, self.sitting = conversation.before, conversation.after, conversation.sitting
         self._keys: dict[int, object] = {}
-        self._takes_back: dict[int, bool] = {}
 
     def entry(self, row: int) -> Entry:
         if row not in self._entries:
@@ -50,7 +49,7 @@ class Turns:
     def has(self, row: int, trait: int) -> bool:
         return bool(self.index.traits.item(row, trait))
 
-    @functools.cached_property
+    @lazy
     def by_user(self) -> np.typing.NDArray[np.bool_]:
         return self.index.alive & (self.index.traits[:, traits.USER] > 0)
 
@@ -72,13 +71,17 @@ class Turns:
 
     def own_answer(self, row: int) -> int:
         """The turn in which a user answers their own question, after the assistant could not."""
+        if not self.index.assistant_turns:
+            return 0
         later: int = self.after.item(self.after.item(row))
         return later if later and self.has(later, traits.USER) and self._supplies_an_answer(later) else 0
 
     def taken_back_by(self, row: int) -> int:
         """The turn that a "scratch that" is about."""
+        if row not in self.clear_cues:
+            return 0
         earlier: int = self.before.item(self.before.item(row))
-        if not earlier or self.change.item(row) < CLEAR_CUE or not self.may_change(earlier, row):
+        if not earlier or not self.may_change(earlier, row):
             return 0
         points_back = cues.POINTING.search(self.entry(row).content[:_OPENING].lower())
         return earlier if points_back and self.takes_back(row) else 0
@@ -167,7 +170,7 @@ class Turns:
         weights = rarity(np.bincount(term, minlength=len(terms)), index.total_passages)[term] if by_rarity else None
         return np.bincount(index.owner[passage], weights, len(index.alive)).astype(float, copy=False)
 
-    @functools.cached_property
+    @lazy
     def change(self) -> Floats:
         """For each of the user's turns, how much it sounds like taking something back. Cues drown in a long one."""
         cue_count = np.minimum(self.rows_with(sorted(cues.change_terms())), 2)
@@ -181,9 +184,9 @@ class Turns:
         return not self.has(row, traits.USER) or bool(speaker.item(row) == speaker.item(later))
 
     def takes_back(self, row: int) -> bool:
-        if row not in self._takes_back:
-            self._takes_back[row] = messages.takes_back(self.entry(row).content)
-        return self._takes_back[row]
+        if row not in self.index.takes_back:
+            self.index.takes_back[row] = messages.takes_back(self.entry(row).content)
+        return self.index.takes_back[row]
 
     def says_nothing(self, row: int) -> bool:
         """Whether a turn is a mere pleasantry, and no answer."""
@@ -192,9 +195,14 @@ class Turns:
     def _is_small_talk(self, row: int) -> bool:
         return self.has(row, traits.USER) and messages.is_pleasantry(self.entry(row).content)
 
-    @functools.cached_property
+    @lazy
+    def clear_cues(self) -> set[int]:
+        """The rows that plainly sound like taking something back."""
+        return set((self.change >= CLEAR_CUE).nonzero()[0].tolist())
+
+    @lazy
     def sittings_with_a_change(self) -> set[int]:
-        return set(self.sitting[self.change >= CLEAR_CUE].tolist())
+        return set(self.sitting[list(self.clear_cues)].tolist())
 
     def is_after(self, row: int) -> np.typing.NDArray[np.bool_]:
         at, tick = self.index.at, self.index.tick

@@ -87,6 +87,8 @@ class Index:
         self.newest = _BEFORE_ALL_TIME
         #: The ids of entries whose stored analysis is an earlier release's, until someone takes them to write back.
         self.outdated: list[str] = []
+        #: For rows whose text has been read for it: whether it takes something back.
+        self.takes_back: dict[int, bool] = {}
         self._body_bytes = 0
         self._rows = Table(np.zeros((1, len(_ROW_COLUMNS)), np.int64), "F", expected)
         self._passages = Table(np.zeros((1, len(_PASSAGE_COLUMNS)), np.int64), "F", expected)
@@ -163,6 +165,7 @@ class Index:
         """An index to which more can be done while this one is locked, leaving this one as it is."""
         other = copy.copy(self)
         other.bodies, other.speakers, other.outdated = self.bodies.copy(), self.speakers.copy(), []
+        other.takes_back = {}
         other.fields, other.postings, other.vectors = Fields(other.bodies), self.postings.fork(), self.vectors.fork()
         for name in ("_rows", "_passages", "_traits", "_sketches", "_is_user"):
             setattr(other, name, getattr(self, name).fork())

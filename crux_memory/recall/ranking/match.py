@@ -11,8 +11,8 @@ from crux_memory.recall.index.index import Index
 from crux_memory.recall.index.table import Floats, Ints
 from crux_memory.recall.ranking.closeness import VectorMatch
 from crux_memory.recall.ranking.lazy import lazy
-from crux_memory.recall.ranking.matching import WordMatch, distinct, rarity, saturated
-from crux_memory.recall.ranking.question import Question
+from crux_memory.recall.ranking.matching import distinct, rarity, saturated
+from crux_memory.recall.ranking.reading import read
 from crux_memory.recall.ranking.seeds import highest, seeds
 from crux_memory.recall.text import analysis
 from crux_memory.support.times import to_micros
@@ -30,8 +30,8 @@ class Match:
 
     def __init__(self, index: Index, query: str, vector: NDArray[Any] | None, allowed: Mask, now: datetime) -> None:
         self.index, self.allowed, self.now = index, allowed, to_micros(now)
-        self.question = question = Question(query, index, now)
-        self.words = WordMatch(index, question.terms)
+        question, self.words = read(query, index, now)
+        self.question = question
         self.vectors: VectorMatch | None = None
         if vector is not None:
             self.vectors = VectorMatch(index, vector, question.speakers, self._likely, allowed)
