@@ -77,8 +77,8 @@ def test_every_page_reads_and_every_form_writes(compose, clock, store):
     assert [visit("block", block="log", **{name: "\0"}).status for name in ("memory", "shelf")] == [400, 404]
     assert list(export_store(store)) == before
 
-    corrected = visit("entry", id=drawn.id).submit(action="correct", content=" Likes\r\nboats ", subject="hobby")
-    assert "Pinned." in corrected.submit(action="pin").text
+    corrected = visit("entry", id=drawn.id).submit(action="correct", content="Likes botes", subject="hobby")
+    assert "Pinned." in corrected.submit(action="pin", content=" Likes\r\nboats ", subject="hobby").text
     fact = profile.get(ann, drawn.id)
     assert (fact.content, fact.subject, fact.pinned) == ("Likes\nboats", "hobby", True)
 
@@ -314,3 +314,13 @@ def test_no_parameter_gives_a_server_error_and_errors_keep_the_menu(locate, cloc
         monkeypatch.setattr(removal_log, "removals", lambda *arguments: 1 / 0)
         for page, status in ((visit("entry", id="gone"), 404), (visit("a/b"), 404), (visit("removals"), 500)):
             assert page.status == status and "Conversations" in page.html
+
+
+def test_a_threads_preview_names_the_history_that_stays(compose):
+    known, said = facts(), episodes()
+    app = compose(known, said)
+    ann = app.scope(user="ann", thread="move")
+    known.record(app.scope(user="ann"), "Lives in Berlin", subject="home", at="2020-01-01")
+    known.record(ann, "Lives in Paris", subject="home", sources=[said.record(ann, "I moved", role="user").id])
+    preview = browse(app)("delete", thread="move").text
+    assert re.search("What goes.*Lives in Paris.*What stays.*Lives in Berlin", preview)

@@ -73,7 +73,8 @@ class Inquiry:
             rank, explained = explanation.rank if is_match else None, str(explanation)
         is_a_hit = any(hit.entry.id == entry.id for hit in hits)
         cause, sentence = self._cause(block, entry, rank if is_a_hit else None, is_match, is_the_turn)
-        return cause, rank, f"{sentence}\n{explained}"
+        # Where nothing matches, `explain` speaks of an order by age, which is not why the prompt lacks the turn.
+        return cause, rank, sentence if cause == "no match" else f"{sentence}\n{explained}"
 
     def _cause(
         self, block: Block[Any], entry: Entry, rank: int | None, is_match: bool, is_the_turn: bool

@@ -20,6 +20,7 @@ from crux_memory.records import codec
 from crux_memory.support.hashing import digest
 
 _SHOWN = 10  # from each shelf, unless the reader asks for all of one
+_FOLLOWED = 200  # entries of each block, whose history is looked up
 
 
 @attrs.frozen
@@ -57,6 +58,7 @@ def delete(visit: Visit) -> Values:
         scope, name = visit.scope, _thread(visit)
         values["thread"] = scope.threads.get(name)
         due = scope.threads.preview_delete(name)
+        values["older_versions"] = _versions_left(scope, due)
     preview = _Preview.of(scope, due)
     removed, kept = _readable(due.removed), _readable(due.kept)
     bookkeeping = sum(map(len, due.removed.values())) - sum(map(len, removed.values()))
@@ -64,6 +66,17 @@ def delete(visit: Visit) -> Values:
     values |= visit.sliced(removed.get(opened or "", ()))
     values |= {"removed": removed, "kept": kept, "bookkeeping": bookkeeping, "opened": opened, "shown": _SHOWN}
     return values | {"tasks": preview.tasks, "stamp": preview.stamp}
+
+
+def _versions_left(scope: Scope, due: Deletion) -> list[Entry]:
+    """What the first of the entries that go had replaced, and so stays in history."""
+    owners, going = erasing.owners(scope._workspace), {one.id for entries in due.removed.values() for one in entries}
+    left: dict[str, Entry] = {}
+    for (block_id, shelf), entries in due.removed.items():
+        if shelf == codec.ENTRIES and isinstance(block := owners[block_id], Block):
+            versions = (version for entry in entries[:_FOLLOWED] for version in block.versions(scope, entry))
+            left |= {one.id: one for one in versions if one.id not in going and not block.shelf(scope).get(one.id)}
+    return list(left.values())
 
 
 def _thread(visit: Visit) -> str:

@@ -82,12 +82,13 @@ def change_fact(visit: Visit, form: Mapping[str, str]) -> Redirect:
 def _changes(action: str, form: Mapping[str, str]) -> dict[str, object]:
     if action not in _NOTICES:
         raise InvalidInput("the action must be correct, pin or unpin")
-    if action != "correct":
-        return {"pinned": action == "pin"}
+    pin: dict[str, object] = {} if action == "correct" else {"pinned": action == "pin"}
+    if pin and "content" not in form:
+        return pin
     content = form.get("content", "").replace("\r\n", "\n").strip()
     if not content:
         raise InvalidInput("the text is empty; to be rid of the fact, delete it")
-    return {"content": content, "subject": form.get("subject", "").strip() or None}
+    return pin | {"content": content, "subject": form.get("subject", "").strip() or None}
 
 
 def _fixed_to(block: BaseBlock, namespace: str) -> Any:

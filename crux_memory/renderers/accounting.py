@@ -53,6 +53,9 @@ class Account:
             if search:
                 settled = self._ids_shown(part) | {one.entry.id for one in verdicts if one.block == part.blank.block}
                 others = [entry for entry in unoffered.best_matches(part) if entry.id not in settled]
+                if part.block.purpose == "tasks":  # one lesson stands for the others of its task
+                    tasks = {bid.lines[0].whole.sources[:1] for bid in part.lot.bids}
+                    others = [entry for entry in others if entry.sources[:1] not in tasks]
                 verdicts += self._not_offered(part, others)
         return verdicts
 

@@ -114,6 +114,8 @@ class Ranking:
             if successor := block.successor(scope, entry):
                 return f"was replaced by {quoted(successor.content)}"
             shelf = next((name for name, other in _put_aside(block, scope) if other.id == entry.id), None)
+            if shelf == "proposals":
+                return "awaits review"
             return f"is kept in the block's {shelf or 'other records'}, which prompts do not draw on"
         if block.purpose == "window" and entry.thread != scope.thread:
             return "belongs to another thread"

@@ -121,7 +121,7 @@ def test_budget_limit_and_filters(compose):
     assert causes(ann.render("tea", budget=1).why_not("green")) == {"Likes green tea": "budget"}
     assert "min_score" in sentences(prompt.left_out())["Tea at noon"]
     assert causes(prompt.why_not(secret.id)) == {"Hoards tea": "filtered"}
-    assert "proposals" in sentences(prompt.why_not("mint"))["Grows mint"]
+    assert "Awaits review" in sentences(prompt.why_not("mint"))["Grows mint"]
     assert causes(prompt.why_not("green tea")) == {"Likes green tea": None}
     assert prompt.why_not("zeppelin") == prompt.why_not(" ") == prompt.why_not("a\nb " * 300) == []
 

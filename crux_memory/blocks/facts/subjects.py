@@ -213,7 +213,9 @@ class FactsBySubject(Block[Fact]):
             if fact.alongside:
                 return self._sharing_its_subject(scope, fact)
             if len(self.on_subject(scope, fact.subject, limit=2)) > 1:
-                raise Conflict(f"another fact has the subject {fact.subject!r}; use record to replace it")
+                raise Conflict(
+                    f"another fact has the subject {fact.subject!r}; choose another, or record a new fact on it"
+                )
             return fact
 
         return scope.atomically(step)

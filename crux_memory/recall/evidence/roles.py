@@ -4,7 +4,7 @@ REPLY = "replies to one of the best matches"
 LAST_REPEAT = "is the latest repeat of a match"
 FOLLOW_UP = "is a short follow-up to one of the best matches"
 NEWS = "was said by the user after a best match, and may bring it up to date"
-STATEMENT = "is something that the user said, offered since nothing matches a message that seems to be about them"
+STATEMENT = "is something that the user said, shown because no turn matches their question about themselves"
 RESUMED = "is from the latest conversation, which the message asks to resume"
 BLANK = "is an “I don't know”, or a question that got one, offered since nothing better matches"
 
