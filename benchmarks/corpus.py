@@ -51,12 +51,12 @@ def timed(action, *args):
 
 
 def medians(actions, inputs, seconds=5):
-    """Each action's median time in ms. They take turns, ten inputs at a time, so that drift hits all alike."""
+    """Each action's median time in ms. They take turns call by call, so none runs on a processor that it has warmed."""
     times = {name: [] for name in actions}
-    for start in range(0, len(inputs), 10):
+    for item in inputs:
         for name, action in actions.items():
             if sum(times[name]) < 1000 * seconds:
-                times[name] += [timed(action, item) for item in inputs[start : start + 10]]
+                times[name].append(timed(action, item))
     return {name: statistics.median(found) for name, found in times.items()}
 
 

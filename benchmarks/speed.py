@@ -1,6 +1,6 @@
 """Times public calls on SQLite beside the peers. Usage: python benchmarks/speed.py DATA [PART...]
 
-A part is a size (600, 10000, 100000), "users", "tasks", "inspector" or "end-to-end". With none given, all of them run.
+A part is a size (600, 10000, 100000), "long", "users", "tasks", "inspector" or "end-to-end". With none, all run.
 """
 
 import contextlib
@@ -13,11 +13,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import data
 import numpy as np
 import peers
+import vectors
 from corpus import Corpus, heading, medians, row, timed
 
 from crux_memory import episodes, facts, local_embedder, memory, recent_messages, task_episodes, working_state
+from crux_memory.model import passages
 
 # The largest size that each peer loads in a few minutes.
 PEERS = {peers.Chroma: 100_000, peers.LangGraph: 10_000, peers.Mem0: 600}
@@ -37,7 +40,7 @@ def at_size(corpus, size, scratch):
     loads = {name: timed(system.load, items) for name, system in systems.items()}
     row(f"bulk load of {size:,} with vectors", loads["vectors"] / 1000, loads["Chroma"] / 1000, "Chroma", "≤ 0.2", "s")
 
-    times = medians({name: system.recall for name, system in systems.items()}, corpus.queries * 2)
+    times = medians({name: system.recall for name, system in systems.items()}, corpus.queries)
     fastest = min(times.keys() - {"words", "vectors"}, key=times.get)
     for mode, large in (("words", "≤ 1"), ("vectors", "≤ 1.5")):
         row(f"recall at {size:,}, {mode}", times[mode], times[fastest], fastest, large if size > 10_000 else "≤ 0.5")
@@ -73,6 +76,30 @@ def at_size(corpus, size, scratch):
         first_hit(corpus, size, scratch)
 
 
+def long_turns(folder, scratch):
+    """RealMem's turns and messages as they are. Chroma gets one vector for each turn, that of its first passage."""
+    histories, cached = data.load(folder)["realmem"], vectors.Cached()
+    turns = [turn for history in histories for turn in history["turns"]]
+    queries = [asked["question"] for history in histories for asked in history["questions"]][:200]
+    texts = [*(turn["content"] for turn in turns), *queries]
+    known = dict(zip(texts, cached([passages.split(text)[0] for text in texts]), strict=True))
+    cached.save()
+    for size in (600, 5000):
+        Path(home := f"{scratch}/{size}").mkdir()
+        systems = {
+            "words": peers.Crux(home, None),
+            "Chroma": peers.Chroma(home, lambda asked: [*map(known.get, asked)]),
+        }
+        for system in systems.values():
+            system.load(
+                [turn | {"id": str(at), "metadata": {"group": at % 10}} for at, turn in enumerate(turns[:size])]
+            )
+        times = medians({name: system.recall for name, system in systems.items()}, queries)
+        row(f"recall at {size:,} long turns, words", times["words"], times["Chroma"], "Chroma", "≤ 0.5")
+        for system in systems.values():
+            system.close()
+
+
 def exactness(corpus, crux, items):
     """How much of the exact top ten by cosine survives rounding. A query of one stop word matches by vector alone."""
     matrix, shares = corpus.embed([item["content"] for item in items]), []
@@ -95,7 +122,7 @@ def rendering(corpus, chroma, scratch):
     known.record_many(scope, [item["content"] for item in corpus.items[600:630]])
     log.record_many(scope, corpus.items[:600])
     actions = {budget: lambda query, budget=budget: scope.render(query, budget=budget) for budget in (2000, 500)}
-    times = medians(actions | {"Chroma": chroma.recall}, corpus.queries * 2)
+    times = medians(actions | {"Chroma": chroma.recall}, corpus.queries)
     for budget in actions:
         row(f"three-block render at 600, {budget:,} tokens", times[budget], times["Chroma"], "Chroma's query", "≤ 1.5")
 
@@ -199,9 +226,7 @@ def among_users(corpus, scratch):
         with contextlib.closing(peers.Crux(folder, corpus.embed)) as crux:
             crux.recall(query)
 
-    warm = medians(
-        {name: peers.Crux(folder, corpus.embed).recall for name, folder in folders.items()}, corpus.queries * 2
-    )
+    warm = medians({name: peers.Crux(folder, corpus.embed).recall for name, folder in folders.items()}, corpus.queries)
     first = medians({name: lambda query, f=folder: cold(f, query) for name, folder in folders.items()}, corpus.queries)
     for label, times in (("warm", warm), ("cold", first)):
         row(f"one user of 600 among 1,000, {label}", times["among"], times["alone"], "that user alone", "≤ 1.2")
@@ -283,7 +308,7 @@ def end_to_end(corpus, scratch):
 
 
 def main(folder, *parts):
-    parts = parts or ("600", "10000", "100000", "users", "tasks", "inspector", "end-to-end")
+    parts = parts or ("600", "10000", "100000", "long", "users", "tasks", "inspector", "end-to-end")
     corpus = Corpus(
         folder, max(int(part) if part.isdigit() else 100_000 if part == "inspector" else 600 for part in parts) + WRITES
     )
@@ -292,6 +317,8 @@ def main(folder, *parts):
         with tempfile.TemporaryDirectory() as scratch:
             if part.isdigit():
                 at_size(corpus, int(part), scratch)
+            elif part == "long":
+                long_turns(folder, scratch)
             else:
                 {"users": among_users, "tasks": tasks, "inspector": inspector, "end-to-end": end_to_end}[part](
                     corpus, scratch
