@@ -100,19 +100,52 @@ class Postgres(Server):
         return f"{self.url}?options=-csearch_path%3D{schema}"
 
 
-class Chroma(Server):
-    def start(self):
-        command = [Path(sys.executable).with_name("chroma"), "run", "--host", "127.0.0.1", "--port", str(self.port)]
-        self.process = subprocess.Popen([*command, "--path", self.folder], stdout=subprocess.DEVNULL)
+class Program(Server):
+    """A server that runs as a child of the tests."""
+
+    def launch(self, command, **options):
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, **options)
         for _ in range(600):
             with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
                 return
             time.sleep(0.05)
-        raise TimeoutError("chroma run did not start")
+        raise TimeoutError(f"{command[0]} did not start")
 
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+
+class PgBouncer(Program):
+    """Transaction mode, with two server connections that it hands out in turn, so a client seldom keeps its own."""
+
+    def __init__(self, postgres):
+        self.program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+        if not self.program:
+            pytest.skip("PgBouncer is not installed: pgbouncer is not on the PATH or in /usr/sbin")
+        super().__init__()
+        self.postgres = postgres
+        (self.folder / "users").write_text(f'"test" "{postgres.PASSWORD}"\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        if postgres.user:
+            shutil.chown(self.folder, postgres.user)
+
+    def start(self):
+        self.launch([self.program, "--quiet", "pgbouncer.ini"], cwd=self.folder, user=self.postgres.user)
+
+    def through(self, url):
+        return url.replace(f":{self.postgres.port}/", f":{self.port}/")
+
+
+class Chroma(Program):
+    def start(self):
+        command = [Path(sys.executable).with_name("chroma"), "run", "--host", "127.0.0.1", "--port", str(self.port)]
+        self.launch([*command, "--path", self.folder])
 
     def client(self):
         return chromadb.HttpClient("127.0.0.1", self.port, settings=chromadb.Settings(anonymized_telemetry=False))

@@ -21,6 +21,8 @@ Connection = psycopg.Connection[Any]
 _MOST_CONNECTIONS = 1 << 18
 #: The wait after a refused connection.
 _PAUSE_SECONDS = 0.05
+#: How often a direct connection runs a statement before it prepares it. This is psycopg's default.
+_RUNS_BEFORE_PREPARING = 5
 
 
 class Busy(Exception):
@@ -92,15 +94,38 @@ class Pool:
             return self._idle.get_nowait()
         # A refusal that came while we queued answers for us too, or each thread in turn would wait for a time-out.
         if self._refusal is None or self._refused_at < asked_at:
+            callers_error = sys.exception()
             try:
-                return psycopg.connect(**self._settings)
-            except psycopg.OperationalError as error:
+                return self._connect()
+            except psycopg.Error as error:
+                if interrupt := _interrupt_behind(error, callers_error):
+                    raise interrupt from None
+                if not isinstance(error, psycopg.OperationalError):
+                    raise
                 self._refusal, self._refused_at = error, time.monotonic()
         # The server may only be full, and then one of the connections that we have will do.
         pause_until = time.monotonic() + _PAUSE_SECONDS
         with contextlib.suppress(queue.Empty), self._line_for_idle:
             return self._idle.get(timeout=max(pause_until - time.monotonic(), 0))
         raise Disconnected(self._refusal)
+
+    def _connect(self) -> Connection:
+        """Open a connection, which prepares statements only if it has a server process to itself.
+
+        A pooler may give each transaction to another process, where a prepared statement is missing, or its name
+        means another client's statement. Having no one process to name, it greets us with an id that it made up.
+        """
+        db = psycopg.connect(**self._settings, prepare_threshold=None)
+        is_ready = False
+        try:
+            [(process,)] = db.execute("SELECT pg_backend_pid()").fetchall()
+            if process == db.info.backend_pid:
+                db.prepare_threshold = _RUNS_BEFORE_PREPARING
+            is_ready = True
+            return db
+        finally:
+            if not is_ready:
+                db.pgconn.finish()
 
     def close(self) -> None:
         """Close the idle connections now, and the others when they come back."""

@@ -153,6 +153,8 @@ class Server:
 
     def _reason(self, error: psycopg.Error) -> str:
         reason = " ".join((error.diag.message_primary or str(error)).split())  # the details may quote stored text
+        if "unsupported startup parameter" in reason:  # PgBouncer's words
+            reason += "; behind a pooler, take `options` out of the URL and PGOPTIONS, and use ALTER ROLE ... SET"
         return reason.replace(self._password, "***") if self._password else reason
 
     def close(self) -> None:
