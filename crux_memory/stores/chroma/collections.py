@@ -5,7 +5,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from crux_memory.stores.chroma.shield import shielded
 from crux_memory.stores.protocol import Changes, Passage
 
 ANSWER_SECONDS = 5
-_PAGE = 300  # the most that Chroma Cloud returns at once
+#: The most records that Chroma Cloud writes or returns at once, though `get_max_batch_size` says more.
+_PAGE = 300
 _NAMES_PAGE = 100
 
 
@@ -32,6 +33,17 @@ def _as_store_error() -> Iterator[None]:
 def _passage(id: str) -> Passage:
     version, _, number = id.partition(":")
     return int(version), int(number)
+
+
+class State(NamedTuple):
+    """A collection's id, and the cursor that it was last told."""
+
+    id: str
+    cursor: int
+
+
+def _state(collection: Any) -> State:
+    return State(str(collection.id), int((collection.metadata or {}).get("cursor", 0)))
 
 
 class ChromaIndex:
@@ -65,10 +77,9 @@ class ChromaIndex:
         return self._ask("get_or_create_collection", name, configuration=cosine, embedding_function=None)
 
     @_as_store_error()
-    def open(self, name: str) -> tuple[str, int]:
-        """The id of a collection, which is made if need be, and the cursor that it was last told."""
-        collection = self._collection(name)
-        return str(collection.id), int((collection.metadata or {}).get("cursor", 0))
+    def open(self, name: str) -> State:
+        """The state of a collection, which is made if need be."""
+        return _state(self._collection(name))
 
     @_as_store_error()
     def note(self, name: str, cursor: int) -> None:
@@ -82,11 +93,12 @@ class ChromaIndex:
             self._ask("delete_collection", name)
 
     @_as_store_error()
-    def names(self, prefix: str) -> list[str]:
-        found: list[str] = []
+    def names(self, prefix: str) -> dict[str, State]:
+        """The collections whose names start with `prefix`, each with its state."""
+        found: list[Any] = []
         while page := self._ask("list_collections", _NAMES_PAGE, len(found)):
-            found += [collection.name for collection in page]
-        return [name for name in found if name.startswith(prefix)]
+            found += page
+        return {collection.name: _state(collection) for collection in found if collection.name.startswith(prefix)}
 
     def _ids(self, collection: Any) -> set[str]:
         found: list[str] = []
@@ -105,14 +117,26 @@ class ChromaIndex:
             if record.dimensions == dimensions
             for number, vector in enumerate(vector_layout.unpack(record.vectors)["values"])
         )
-        while batch := list(itertools.islice(vectors, self._batch)):
+        # Any server may be Chroma Cloud, whichever client class reaches it.
+        per_write = min(self._batch, _PAGE) if self._is_remote else self._batch
+        while batch := list(itertools.islice(vectors, per_write)):
             ids, values, versions = zip(*batch, strict=True)
             self._call(collection.upsert, list(ids), np.array(values, np.float32), list(versions))
             stale.difference_update(ids)
         stale_versions = {_passage(id)[0] for id in stale}
         gone = [str(version) for version in sorted(stale_versions.union(changes.removed))]
-        for start in range(0, len(gone), _PAGE):
-            self._call(collection.delete, where={"version": {"$in": gone[start : start + _PAGE]}})
+        for start in range(0, len(gone), per_write):
+            self._delete(collection, gone[start : start + per_write], per_write)
+
+    def _delete(self, collection: Any, versions: list[str], per_write: int) -> None:
+        """A version can have any number of passages, so only a delete by ids has a size that we can bound."""
+        where = {"version": {"$in": versions}}
+        while True:
+            ids = self._call(collection.get, where=where, limit=per_write, include=[])["ids"]
+            if ids:
+                self._call(collection.delete, ids)
+            if len(ids) < per_write:
+                return
 
     def _existing(self, name: str) -> Any:
         from chromadb.errors import NotFoundError
@@ -121,11 +145,24 @@ class ChromaIndex:
             return self._ask("get_collection", name, embedding_function=None)
 
     @_as_store_error()
-    def nearest(self, name: str, vector: Sequence[float], count: int) -> Mapping[Passage, float]:
+    def nearest(self, name: str, vector: Sequence[float], count: int) -> Mapping[Passage, float] | None:
+        """Returns None if the server will not give that many results. A query has no offset to page by."""
         collection = self._existing(name)
         if not collection:
             return {}
-        found = self._call(collection.query, [list(vector)], n_results=min(count, self._batch), include=["distances"])
+        count = min(count, self._batch)
+        if count <= _PAGE or not self._is_remote:
+            return self._query(collection, vector, count)
+        try:
+            found = self._query(collection, vector, count)
+        except Exception:
+            # If the size was not the cause, this smaller query fails too, and its error is raised.
+            found = self._query(collection, vector, _PAGE)
+        may_be_cut_short = len(found) == _PAGE
+        return None if may_be_cut_short else found
+
+    def _query(self, collection: Any, vector: Sequence[float], count: int) -> Mapping[Passage, float]:
+        found = self._call(collection.query, [list(vector)], n_results=count, include=["distances"])
         return {_passage(id): 1 - far for id, far in zip(found["ids"][0], found["distances"][0], strict=True)}
 
     @_as_store_error()

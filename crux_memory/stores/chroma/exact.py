@@ -1,4 +1,4 @@
-"""Searching the records' own copies of the vectors, for a read-only store, where Chroma cannot be kept up to date."""
+"""Searching the records' own copies of the vectors, where Chroma cannot be kept up to date or gives too few results."""
 
 from collections.abc import Iterator, Sequence
 

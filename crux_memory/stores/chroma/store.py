@@ -12,7 +12,7 @@ import msgspec
 
 from crux_memory.errors import Conflict, CruxError, InvalidInput, StoreError, require
 from crux_memory.stores.chroma import exact
-from crux_memory.stores.chroma.collections import ChromaIndex
+from crux_memory.stores.chroma.collections import ChromaIndex, State
 from crux_memory.stores.chroma.embedded import EmbeddedChroma
 from crux_memory.stores.opening import open_records
 from crux_memory.stores.protocol import Changes, Drop, Expected, Partition, Passage, Record, Store, Summary, Write
@@ -35,6 +35,24 @@ class _Progress(msgspec.Struct):
     dimensions: int
     collection: str = ""  # Chroma's id for it; another one means that its data was lost
     cursor: int = 0
+
+    def cursor_in(self, state: State) -> int:
+        """The cursor from which a collection in this state can go on, or 0 if it must be filled again."""
+        # Chroma is told last, so it can be ahead only if the records were restored from a backup.
+        return self.cursor if self.collection == state.id and state.cursor <= self.cursor else 0
+
+
+def _home(partition: Partition) -> Partition:
+    """Where the progress of a partition's namespace is kept."""
+    return partition._replace(block="", kind=_KIND)
+
+
+def _progress_write(partition: Partition, name: str, progress: _Progress) -> Write:
+    return Write(_home(partition), {name: Record(name, name.encode(), msgspec.json.encode(progress))})
+
+
+def _vector_sizes(write: Write) -> set[int]:
+    return {record.dimensions for record in write.records.values() if record and record.vectors}
 
 
 class ChromaStore(Store):
@@ -101,7 +119,7 @@ class ChromaStore(Store):
         self._check_process()
         writes = list(writes)
         dropped = [self._name(*at) for write in writes if isinstance(write, Drop) for at in self._followed(*write)]
-        self.records.commit(writes, expected)
+        self.records.commit(list(self._with_first_progress(writes)), expected)
         try:
             for name in dropped:
                 self._index.drop(name)
@@ -116,16 +134,33 @@ class ChromaStore(Store):
         except CruxError as error:  # the write stands, so this must not look like its failure
             logging.getLogger("crux_memory").warning("Chroma is behind, and will catch up later: %s", error)
 
+    def _with_first_progress(self, writes: Sequence[Write | Drop]) -> Iterator[Write | Drop]:
+        """Note a new collection in the same commit as its first vectors, so that `compact` knows that it is owed."""
+        dropped: set[Drop] = set()
+        for write in writes:
+            yield write
+            if isinstance(write, Drop):
+                dropped.add(write)
+                continue
+            partition = write.partition
+            was_dropped = Drop(partition.memory, partition.namespace) in dropped
+            for size in _vector_sizes(write):
+                name = self._name(partition, size)
+                if was_dropped or not self.records.get(_home(partition), name):
+                    yield _progress_write(partition, name, _Progress(partition.block, partition.kind, size))
+
     def _follow_write(self, write: Write) -> None:
-        sizes = {record.dimensions for record in write.records.values() if record and record.vectors}
+        sizes = _vector_sizes(write)
         sizes |= {size for partition, size in self._followed(*write.partition[:2]) if partition == write.partition}
         for size in sizes:
             self._follow(write.partition, size)
 
     def nearest(self, partition: Partition, vector: Sequence[float], count: int) -> Mapping[Passage, float]:
-        if self._is_read_only:
-            return dict(heapq.nlargest(count, exact.cosines(self.records, partition, vector), key=lambda pair: pair[1]))
-        return self._index.nearest(self._follow(partition, len(vector)), vector, count)
+        if not self._is_read_only:
+            found = self._index.nearest(self._follow(partition, len(vector)), vector, count)
+            if found is not None:
+                return found
+        return dict(heapq.nlargest(count, exact.cosines(self.records, partition, vector), key=lambda pair: pair[1]))
 
     def cosines(self, partition: Partition, vector: Sequence[float], of: Sequence[Passage]) -> Mapping[Passage, float]:
         if self._is_read_only:
@@ -135,7 +170,10 @@ class ChromaStore(Store):
         return self._index.cosines(self._name(partition, len(vector)), vector, of)
 
     def _name(self, partition: Partition, dimensions: int) -> str:
-        return f"{self._prefix}{digest(*partition).hex()}-{dimensions}"
+        return f"{self._stem(partition)}-{dimensions}"
+
+    def _stem(self, partition: Partition) -> str:
+        return f"{self._prefix}{digest(*partition).hex()}"
 
     def _followed(self, memory: str, namespace: str) -> Iterator[tuple[Partition, int]]:
         for record in self.records.scan(Partition(memory, namespace, "", _KIND)):
@@ -148,12 +186,10 @@ class ChromaStore(Store):
         Racing processes may apply one change twice or late, so each goes on until it has seen the latest.
         """
         self._check_process()
-        name, home = self._name(partition, dimensions), partition._replace(block="", kind=_KIND)
-        collection, reached = self._index.open(name)
-        stored = self.records.get(home, name)
-        old = msgspec.json.decode(stored.body, type=_Progress) if stored else _Progress(*partition[2:], dimensions)
-        # Chroma is told last, so it can be ahead only if the records were restored from a backup.
-        cursor = old.cursor if old.collection == collection and reached <= old.cursor else 0
+        name = self._name(partition, dimensions)
+        state = self._index.open(name)
+        stored = self.records.get(_home(partition), name)
+        cursor = msgspec.json.decode(stored.body, type=_Progress).cursor_in(state) if stored else 0
         while True:
             changes = self.records.changes(partition, cursor)
             if changes.cursor == cursor and not changes.restart:
@@ -163,27 +199,48 @@ class ChromaStore(Store):
                 return name
             self._index.apply(name, changes, dimensions)
             cursor = changes.cursor
-            progress = msgspec.json.encode(_Progress(*partition[2:], dimensions, collection, cursor))
+            progress = _Progress(partition.block, partition.kind, dimensions, state.id, cursor)
             with contextlib.suppress(Conflict):
-                self.records.commit(
-                    [Write(home, {name: Record(name, name.encode(), progress)})], {(partition, None): cursor}
-                )
+                self.records.commit([_progress_write(partition, name, progress)], {(partition, None): cursor})
                 self._index.note(name, cursor)
 
     def compact(self) -> None:
-        """Scrub the records, and take out of Chroma whatever a crash or an outage left there."""
+        """Scrub the records, and finish whatever a crash or an outage left undone in Chroma. Raises if it cannot."""
         self.records.compact()
-        existing = set(self._index.names(self._prefix))
+        orphans, behind = self._unfinished()
+        for name in orphans:
+            self._index.drop(name)
+        failures: list[StoreError] = []
+        for partition, dimensions in behind:
+            try:
+                self._follow(partition, dimensions)
+            except StoreError as error:  # one collection that Chroma refuses must not hold up the others
+                failures.append(error)
+        if failures:
+            raise StoreError(f"Chroma is behind in {len(failures)} of its collections: {failures[0]}") from failures[0]
+
+    def _unfinished(self) -> tuple[list[str], list[tuple[Partition, int]]]:
+        """The collections that no partition owns, and the partitions and vector sizes that Chroma is behind on."""
+        unclaimed = self._index.names(self._prefix)
         partitions = self.records.partitions()
+        behind = []
         for home in (partition for partition in partitions if partition.kind == _KIND and partition != _IDENTITY):
             for record in self.records.scan(home):
                 progress = msgspec.json.decode(record.body, type=_Progress)
                 followed = home._replace(block=progress.block, kind=progress.kind)
-                if progress.cursor != partitions.get(followed, Summary(0, 0)).head:
-                    self._follow(followed, progress.dimensions)
-                existing.discard(record.key)
-        for orphan in existing:
-            self._index.drop(orphan)
+                state = unclaimed.pop(record.key, None)
+                if state is None or progress.cursor_in(state) != partitions.get(followed, Summary(0, 0)).head:
+                    behind.append((followed, progress.dimensions))
+        # Version 0.1.0 noted no progress until a collection was filled, so one that it failed to fill has an owner too.
+        owners = {self._stem(partition): partition for partition in partitions} if unclaimed else {}
+        orphans = []
+        for name in unclaimed:
+            stem, _, dimensions = name.rpartition("-")
+            if stem in owners:
+                behind.append((owners[stem], int(dimensions)))
+            else:
+                orphans.append(name)
+        return orphans, behind
 
     def _check_process(self) -> None:
         if self._embedded:
