@@ -56,7 +56,7 @@ def test_the_inspector(ann, path):
             expect(page.locator("main")).to_contain_text(
                 "replaces the pinned fact “Lives in <Oslo>”, and pins this one"
             )
-            card = page.locator("form", has_text="retracts the pinned fact “Is vegan”")
+            card = page.locator("article", has_text="retracts the pinned fact “Is vegan”")
             expect(card.get_by_label("Text")).not_to_be_editable()
             card.get_by_role("button", name="Approve").click()
             expect(page.get_by_role("status")).to_contain_text("Approved")
