@@ -22,6 +22,7 @@ from crux_memory.support.hashing import digest
 #: Notes of the framework's own, which need no keeping.
 CHANGED = "changed since it was sent above"
 OUTDATED = "sent above, but no longer true"
+_MANY = 4  # entries
 
 
 def name_of(*texts: str) -> str:
@@ -131,6 +132,18 @@ class Memories:
                 entry = codec.decode(body, shelf.entry_type).entry
                 self._found[id, entry.id] = Found(codec.ENTRIES, version, entry)
 
+    def _find_among_newest(self, id: str, wanted: set[str]) -> None:
+        """What a block offers without a match is mostly its latest entries, which one query gives."""
+        block = self._blocks[id]
+        shelf, missing = block.all_shelves().get(codec.ENTRIES), {one for one in wanted if (id, one) not in self._found}
+        if shelf is None or len(missing) < _MANY:
+            return
+        partition = self._partition(block, codec.ENTRIES)
+        for record in self._workspace.transaction().scan(partition, limit=len(wanted) + _MANY, guarded=False):
+            if record.key in missing:
+                entry = codec.decode(record.body, shelf.entry_type).entry
+                self._found[id, record.key] = Found(codec.ENTRIES, record.version, entry)
+
     def _partition(self, block: BaseBlock, shelf: str) -> Partition:
         return Partition(self._workspace.memory_id, self._workspace.namespace_of(block), block.id, shelf)
 
@@ -139,6 +152,7 @@ class Memories:
     def noted(self, section: Section, lines: Sequence[Line], editions: Mapping[str, int]) -> SentSection:
         """`lines` are those of the section's entries."""
         self._find_in_index(section.block, {line.whole.id: line.hit.version for line in lines if line.hit})
+        self._find_among_newest(section.block, {line.whole.id for line in lines})
         sent = [
             SentLine(
                 form.id,

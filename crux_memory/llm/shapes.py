@@ -66,6 +66,8 @@ class FromFile(dict[str, Any]):
 
 def field(source: object, *names: str) -> Any:
     """The first of these fields that a dict or an object has."""
+    if source is None or type(source) is str:  # these are common, and telling that they are no Mapping is slow
+        return None
     for name in names:
         value = source.get(name) if isinstance(source, (dict, Mapping)) else getattr(source, name, None)
         if value is not None:

@@ -22,7 +22,8 @@ class Line:
         self.written = self.hit.written if self.hit else 0
         self.at, self.day = at, at.date()
         #: The same for each block's copy of an entry. It spares hashing a long text.
-        self.key = (self.whole.id, len(self.whole.content), self.whole.content[:200], self.whole.content[-200:])
+        text = self.whole.content
+        self.key = (self.whole.id, text if len(text) <= 400 else f"{text[:200]}{len(text)}{text[-200:]}")
         self._offered, self._query, self._may_be_stub = offered, query, may_be_stub
         self._is_long_hit = self.hit is not None and self.hit.passage_number is not None
         self._usual: Entry | None = None

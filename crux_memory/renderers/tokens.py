@@ -132,7 +132,7 @@ class Meter:
         known, total = self.tokenizer.known_lines, 0
         if len(known) > _LINES_KEPT:
             known.clear()
-        for line in _BOUNDARY.split(text):
+        for line in _BOUNDARY.split(text) if text.find("\n", 0, -1) >= 0 else (text,):
             count = known.get(hash(line))
             if count is None:
                 count = known[hash(line)] = self.tokenizer.count(line)
