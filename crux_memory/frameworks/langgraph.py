@@ -1,9 +1,10 @@
 """A LangGraph `BaseStore` on any of our stores, with search that needs no model."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -28,6 +29,8 @@ require("langgraph", "langgraph")
 from langgraph.store import base  # noqa: E402
 
 _UNINDEXED = "-"
+# A label may hold any text. These are the escape sign, the separator, and what our namespaces cannot hold.
+_TO_ESCAPE = re.compile("[%.\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 Path = tuple[str, ...]
 
@@ -59,7 +62,7 @@ class CruxStore(base.BaseStore):
 
     def scope(self, namespace: Path) -> Scope:
         """Our scope for a namespace, to `render`, `export` or `forget` it."""
-        return self.memory.scope(name=".".join(label.replace("%", "%25").replace(".", "%2E") for label in namespace))
+        return self.memory.scope(name=_name(namespace))
 
     def batch(self, ops: Iterable[base.Op]) -> list[base.Result]:
         """As in LangGraph's own stores, reads see what was there before the batch. Each namespace commits alone."""
@@ -68,9 +71,10 @@ class CruxStore(base.BaseStore):
         for op in ops:
             if isinstance(op, base.PutOp):
                 puts.setdefault(tuple(op.namespace), []).append(op)
-        for namespace, group in puts.items():
-            with (scope := self.scope(namespace)).transaction():
-                for op in group:
+        scopes = {namespace: self.scope(namespace) for namespace in puts}  # a bad one raises before any write
+        for namespace, scope in scopes.items():
+            with scope.transaction():
+                for op in puts[namespace]:
                     self._put(scope, op)
         return results
 
@@ -84,7 +88,8 @@ class CruxStore(base.BaseStore):
         if isinstance(op, base.SearchOp):
             return self._search(op)
         if isinstance(op, base.ListNamespacesOp):
-            paths = (path for path in self._paths() if all(_matches(path, one) for one in op.match_conditions or ()))
+            conditions = [one._replace(path=_checked(one.path)) for one in op.match_conditions or ()]
+            paths = (path for path in self._paths() if all(_matches(path, one) for one in conditions))
             return sorted({path[: op.max_depth] for path in paths})[op.offset : op.offset + op.limit]
         return None
 
@@ -104,11 +109,11 @@ class CruxStore(base.BaseStore):
         scope.atomically(lambda: shelf.put(item.replace(at=(shelf.get(id) or item).at)))
 
     def _paths(self) -> list[Path]:
-        return [tuple(map(unquote, scope.namespace.split("."))) for scope in self.memory.scopes()]
+        return [_path(scope.namespace) for scope in self.memory.scopes()]
 
     def _search(self, op: base.SearchOp) -> list[base.SearchItem]:
         """Matches for the query, best first; then the rest, in the order in which they were first put."""
-        prefix, end = tuple(op.namespace_prefix), op.offset + op.limit
+        prefix, end = _checked(op.namespace_prefix), op.offset + op.limit
         where = filters.parse_where(op.filter, "filter")
         scopes = {path: self.scope(path) for path in self._paths() if path[: len(prefix)] == prefix}
         matched = set[tuple[Path, str]]()
@@ -141,6 +146,27 @@ class CruxStore(base.BaseStore):
         for path in sorted(starts, key=starts.__getitem__):
             for page in shelves[path].pages(max(size, 256) if where else size):
                 yield from _passing(where, [(path, item, None) for item in page])
+
+
+def _checked(labels: Iterable[str]) -> Path:
+    path = tuple(labels)
+    if not all(isinstance(label, str) for label in path):
+        raise base.InvalidNamespaceError(f"a namespace's labels must be text, not {path!r:.60}")
+    return path
+
+
+def _name(path: Path) -> str:
+    """Our namespace for one of LangGraph's. No two paths share a name."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return "".join(f"%{byte:02X}" for byte in found[0].encode(errors="surrogatepass"))
+
+    name = ".".join(_TO_ESCAPE.sub(escaped, label) for label in _checked(path))
+    return quote(name) if name.isspace() else name  # a blank name would be refused
+
+
+def _path(name: str) -> Path:
+    return tuple(unquote(label, errors="surrogatepass") for label in name.split("."))
 
 
 def _id(key: str) -> str:

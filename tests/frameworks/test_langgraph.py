@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchOp
+from langgraph.store.base import GetOp, InvalidNamespaceError, ListNamespacesOp, MatchCondition, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore as Theirs
 
 from crux_memory import InvalidInput
@@ -122,3 +122,31 @@ def test_pages_by_meaning_hold_each_item_once():
     store.batch([PutOp(("a", str(n % 2)), str(n), {"text": f"{'apple' * (n % 3)} {n}"}) for n in range(300)])
     keys = [item.key for start in range(0, 310, 10) for item in store.search(("a",), query="apple", offset=start)]
     assert sorted(map(int, keys)) == list(range(300))
+
+
+def test_labels_that_our_names_cannot_hold_stay_apart(path):
+    labels = ["ann", "ann\n", "ann%0A", "a\tb", " ", "%20", "\u3000", "\u2028", "\x85", "\ud83d", "成都"]
+    namespaces = [(label,) for label in labels] + [("users", label) for label in labels]
+    store = CruxStore(path)
+    for number, namespace in enumerate(namespaces):
+        store.put(namespace, "k", {"n": number})
+    assert store.list_namespaces() == sorted(namespaces)
+    for number, namespace in enumerate(namespaces):
+        assert [item.value for item in store.search(namespace)] == [{"n": number}]
+    assert store.scope(("a.b", "5% é")).namespace == "a%2Eb.5%25 é"  # as 0.1.0 stored it
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        GetOp(("users", 7), "k"),
+        PutOp(("users", 7), "k", {}),
+        SearchOp(("users", 7)),
+        ListNamespacesOp((MatchCondition("suffix", (7,)),)),
+    ],
+)
+def test_a_label_that_is_not_text_stops_the_whole_batch(bad):
+    store = CruxStore(InMemoryStore())
+    with pytest.raises(InvalidNamespaceError, match="must be text"):
+        store.batch([PutOp(("fine",), "k", {}), bad])
+    assert store.list_namespaces() == []
