@@ -1,8 +1,9 @@
 """The OpenAI Agents SDK: a `Session`, recalled memory in the model's input, and our tools."""
 
+import itertools
 import uuid
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crux_memory.blocks import Shelf
 from crux_memory.blocks.bookkeeping import BOOKKEEPER, SESSIONS, SessionItem
@@ -17,21 +18,25 @@ from crux_memory.support.async_bridge import in_thread
 from crux_memory.support.validation import check_json
 
 require("agents", "openai-agents")
-from agents import FunctionTool, SessionSettings, TResponseInputItem  # noqa: E402
+from agents import FunctionTool, SessionABC, SessionSettings, TResponseInputItem  # noqa: E402
 from agents import Tool as AgentTool  # noqa: E402
 from agents.memory.session_settings import coerce_session_settings  # noqa: E402
 from agents.run import CallModelData, ModelInputData  # noqa: E402
 
+if TYPE_CHECKING:
+    from agents.memory.session import _CompactionSnapshot
+
 _ITEM_BYTES = 64 << 20  # an item may hold an image
 _IdsByWords = dict[str, list[str]]
+_IsExpired = Callable[[Any], bool]
 
 
-class CruxSession:
+class CruxSession(SessionABC):
     """The scope's thread as a session. What is added to it is also captured by the memory's blocks."""
 
     def __init__(self, scope: Scope, session_settings: SessionSettings | dict[str, Any] | None = None) -> None:
         self.scope = scope
-        self.session_settings = None if session_settings is None else coerce_session_settings(session_settings)
+        self.session_settings = coerce_session_settings({} if session_settings is None else session_settings)
         self.session_id = f"{scope.namespace}/{scope.thread or ''}"
         self._shelf = SESSIONS.items(scope)
         # A run starts with `get_items`. If the namespace is forgotten after that, the run's items must not land.
@@ -49,14 +54,22 @@ class CruxSession:
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         if limit is None and self.session_settings:
             limit = self.session_settings.limit
+        # Told of the limit, the runner drops a tool's output whose call was cut off. The hook is private, so it may go.
+        take_window = getattr(self, "_take_history_window", None)
+        if take_window and (window := take_window()):
+            window.limit = limit
         found: list[Any] = [one.item for one in await in_thread(self._latest, None if (limit or 0) < 0 else limit)]
         return found[::-1]
+
+    _windowed_get_items = get_items
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         await in_thread(self._add, items)
 
     async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
         """The SDK's compaction uses this if it is there. Unlike clearing, it leaves the thread's state and window."""
+        if self._is_customised():
+            return False
 
         def replace() -> None:
             with self.scope.transaction():
@@ -65,12 +78,54 @@ class CruxSession:
         await in_thread(replace)
         return True
 
+    async def _get_compaction_snapshot(
+        self, limit: int, *, prune_prefix: _IsExpired | None = None
+    ) -> "_CompactionSnapshot | None":
+        """The last items, and a way to replace them. Without it, the SDK compacts only what a model saw whole."""
+        from agents.memory.session import _CompactionSnapshot
+
+        if self._is_customised():
+            return None
+        newest = await in_thread(self._shelf.newest, limit + 1)
+        latest = newest[:limit][::-1]
+
+        async def replace_suffix(start: int, items: list[TResponseInputItem]) -> bool:
+            return await in_thread(self._replace_suffix, latest[start:], items, prune_prefix)
+
+        found: list[Any] = [one.item for one in latest]
+        return _CompactionSnapshot(items=found, complete=len(newest) <= limit, replace_suffix=replace_suffix)
+
+    def _is_customised(self) -> bool:
+        """Whether a subclass has its own way to read or write, such as encrypting, that a compaction must not skip."""
+        methods = ("get_items", "add_items", "clear_session")
+        return any(getattr(type(self), name) is not getattr(CruxSession, name) for name in methods)
+
+    def _replace_suffix(self, suffix: list[SessionItem], items: list[Any], is_expired: _IsExpired | None) -> bool:
+        """Put `items` in the place of `suffix`, unless the session no longer ends with it."""
+
+        def take_suffix() -> _IdsByWords:
+            if self._shelf.newest(len(suffix))[::-1] != suffix:
+                return {}
+            ids = self._take(suffix)
+            if is_expired:  # the SDK's `EncryptedSession` has its expired items removed here
+                oldest_first = reversed(self._shelf.newest())
+                self._shelf.clear(itertools.takewhile(lambda one: is_expired(one.item), oldest_first))
+            return ids
+
+        with self.scope.transaction():
+            if replaced := self.scope.atomically(take_suffix):
+                self._write(items, replaced)
+        return bool(replaced)
+
     def _take_all(self) -> _IdsByWords:
-        """Within a step: empty the session."""
+        return self._take(self._shelf.newest()[::-1])
+
+    def _take(self, oldest_first: list[SessionItem]) -> _IdsByWords:
+        """Within a step: remove items from the session, and leave the blocks as they are."""
         ids: _IdsByWords = {}
-        for one in reversed(self._shelf.newest()):
+        for one in oldest_first:
             ids.setdefault(_words(one), []).append(one.id)
-        self._shelf.clear()
+        self._shelf.clear(oldest_first)
         return ids
 
     def _add(self, given: list[Any]) -> None:

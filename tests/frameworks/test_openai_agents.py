@@ -3,8 +3,10 @@ import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
-from agents import Agent, OpenAIResponsesCompactionSession, RunConfig, Runner, Session, SQLiteSession
+import pytest
+from agents import Agent, OpenAIResponsesCompactionSession, RunConfig, Runner, Session, SessionSettings, SQLiteSession
 from agents.testing import ScriptedModel, assistant_message, function_call
 from hypothesis import given
 from hypothesis import strategies as st
@@ -137,3 +139,90 @@ def test_a_rewritten_history_is_not_captured_again_but_a_new_run_is(compose):
         assert log.count(ann) == 4
 
     asyncio.run(main())
+
+
+SUMMARY = {"type": "compaction", "id": "c", "encrypted_content": "AAAA"}
+
+
+def said(*texts):
+    return [{"role": "user", "content": text} for text in texts]
+
+
+def compacting(session, *, meanwhile=(), trigger=True):
+    """Wraps a session in one that compacts to `SUMMARY`, while another writer adds the items `meanwhile`."""
+
+    async def compact(**request):
+        if meanwhile:
+            await CruxSession(session.scope).add_items(meanwhile)
+        return SimpleNamespace(output=[SUMMARY])
+
+    client = SimpleNamespace(responses=SimpleNamespace(compact=compact))
+    return OpenAIResponsesCompactionSession(
+        "s", session, client=client, compaction_mode="input", should_trigger_compaction=lambda _: trigger
+    )
+
+
+def ask(session, text):
+    """Runs one turn, and returns the model's input."""
+    model = ScriptedModel([[assistant_message("Soup")]])
+    config = RunConfig(tracing_disabled=True)
+    asyncio.run(Runner.run(Agent(name="a", model=model), text, session=session, run_config=config))
+    return model.last_call.input
+
+
+def test_settings_can_be_changed_on_a_session_that_was_given_none(compose):
+    session = CruxSession(compose(log).scope(user="ann", thread="t"))
+    assert session.session_settings == SessionSettings()
+    session.session_settings.limit = 1
+    asyncio.run(session.add_items(said("one", "two")))
+    assert asyncio.run(session.get_items()) == said("two")
+
+
+def test_a_limit_under_a_wrapper_sends_no_output_without_its_call(compose):
+    session = CruxSession(compose(log).scope(user="ann", thread="t"), {"limit": 2})
+    call = {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"}
+    output = {"type": "function_call_output", "call_id": "c", "output": "Leeks"}
+    asyncio.run(session.add_items([call, output, *said("Thanks")]))
+    assert ask(compacting(session, trigger=False), "Dinner?") == said("Thanks", "Dinner?")
+
+
+def test_a_session_with_a_limit_compacts_what_the_model_saw(compose):
+    ann = compose(log).scope(user="ann", thread="t")
+    session = CruxSession(ann, {"limit": 1})
+    asyncio.run(session.add_items(said("one", "two", "three")))
+    ask(compacting(session), "Dinner?")
+    assert asyncio.run(session.get_items(99)) == [*said("one", "two"), SUMMARY]
+    assert [entry.content for entry in log.list(ann)] == ["Soup", "Dinner?", "three", "two", "one"]
+
+
+def test_an_item_added_during_an_automatic_compaction_is_kept(compose):
+    session = CruxSession(compose(log).scope(user="ann", thread="t"))
+    ask(compacting(session, meanwhile=said("No nuts")), "Dinner?")
+    first, _, last = asyncio.run(session.get_items())
+    assert [first, last] == said("Dinner?", "No nuts")
+
+
+@pytest.mark.parametrize("expired, left", [("one", ["two"]), ("two", ["one", "two"])])
+def test_a_compaction_removes_expired_items_only_from_the_start(compose, expired, left):
+    session = CruxSession(compose(log).scope(user="ann", thread="t"))
+
+    async def main():
+        await session.add_items(said("one", "two", "three"))
+        snapshot = await session._get_compaction_snapshot(1, prune_prefix=lambda item: item["content"] == expired)
+        assert not snapshot.complete and await snapshot.replace_suffix(0, [SUMMARY])
+        return await session.get_items()
+
+    assert asyncio.run(main()) == [*said(*left), SUMMARY]
+
+
+def test_a_compaction_writes_through_a_subclass(compose):
+    added = []
+
+    class Audited(CruxSession):
+        async def add_items(self, items):
+            added.extend(items)
+            await super().add_items(items)
+
+    session = Audited(compose(log).scope(user="ann", thread="t"))
+    ask(compacting(session), "Dinner?")
+    assert asyncio.run(session.get_items()) == [SUMMARY] == added[-1:]
