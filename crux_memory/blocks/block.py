@@ -23,6 +23,7 @@ from crux_memory.recall.index import renewal
 from crux_memory.recall.search import Search
 from crux_memory.recall.selection import AnyOf, RecallOptions, Selection
 from crux_memory.records import codec
+from crux_memory.support import tracing
 from crux_memory.support.async_bridge import twin
 from crux_memory.support.deepening import deepening
 from crux_memory.support.times import When, in_zone, to_utc
@@ -187,21 +188,30 @@ class Block(BaseBlock[S], Generic[E, S]):
             min_score = check_number(min_score, "min_score")
         elif text:
             min_score = self.min_score
-        transaction = workspace.transaction()
-        transaction.guard(partition)
-        search = Search(
-            transaction,
-            partition,
-            cast("type[E]", self.entry_type),
-            text,
-            Selection.parse(where, tags, since, until, thread=thread, role=role, name=name, zone=workspace.timezone),
-            workspace.local_now(now),
-            functools.partial(workspace.report_failure, self, "ranks without a model that has failed"),
-            self._weights,
-        )
-        hits = search.hits(limit, self._embedder, self.rerank)
-        if min_score is not None:
-            hits = [hit for hit in hits if hit.score >= min_score]
+
+        def report_failure(error: Exception, ids: Iterable[str]) -> None:
+            workspace.report_failure(self, "ranks without a model that has failed", error, ids)
+            tracing.current().note_failure(self.id, error)
+
+        with tracing.span("recall", self.id) as span:
+            transaction = workspace.transaction()
+            transaction.guard(partition)
+            search = Search(
+                transaction,
+                partition,
+                cast("type[E]", self.entry_type),
+                text,
+                Selection.parse(
+                    where, tags, since, until, thread=thread, role=role, name=name, zone=workspace.timezone
+                ),
+                workspace.local_now(now),
+                report_failure,
+                self._weights,
+            )
+            hits = search.hits(limit, self._embedder, self.rerank)
+            if min_score is not None:
+                hits = [hit for hit in hits if hit.score >= min_score]
+            span.count(limit=limit, hits=len(hits))
         self.report(scope, "recall", (hit.entry.id for hit in hits), started)
         return Results(hits)
 

@@ -20,6 +20,7 @@ from crux_memory.errors import Declined, Erased
 from crux_memory.model.messages import Message, thread_label
 from crux_memory.model.turns import Turn
 from crux_memory.records.transaction import Stale
+from crux_memory.support import tracing
 from crux_memory.support.async_bridge import call_back
 from crux_memory.support.background import raise_first
 from crux_memory.support.hashing import digest
@@ -228,10 +229,14 @@ class _Job:
             self.is_over = True
 
     def _attempt(self) -> Exception | None:
-        try:
-            self._process_until_it_holds()
-        except Exception as error:
-            return error
+        with tracing.span("extract", self.block.id) as span:
+            span.count(messages=len(self.ids))
+            try:
+                self._process_until_it_holds()
+            except Exception as error:
+                if not isinstance(error, LacksCode):
+                    span.fail(error)
+                return error
         return None
 
     def _process_until_it_holds(self) -> None:

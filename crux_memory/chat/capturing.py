@@ -25,6 +25,7 @@ from crux_memory.model.messages import Message
 from crux_memory.model.turns import Turn
 from crux_memory.records import derivation
 from crux_memory.records.fence import Fence
+from crux_memory.support import tracing
 
 
 @attrs.frozen
@@ -38,9 +39,11 @@ class Capture:
     #: Which request `prepare` made for this turn, if that is known.
     sent_as: str | None = None
 
+    @tracing.traced("capture")
     def of_messages(self, raw: Sequence[Any]) -> Sequence[Message]:
         return self._fenced(raw, lambda: self._store(raw, range(0)))
 
+    @tracing.traced("capture")
     def of_reply(self, transcript: list[Any], reply: object) -> Sequence[Message]:
         raw, exchange = exchanges.with_reply(transcript, reply, self.workspace.now())
         position = last_user_message(raw[: exchange.stop])
@@ -95,6 +98,7 @@ class Capture:
         fence = Fence.around(workspace.store, workspace.memory_id, workspace.namespace)
         try:
             fresh = fence.enclose(store)
+            tracing.current().count(messages=len(fresh))
             fence.check()  # slow work has run since the commit
             is_over = exchanges.ends_with_an_answer(turn, workspace.now())
             self.open_turns.after_capture(workspace, turn, (message.id for message in fresh), is_over)

@@ -31,6 +31,7 @@ from crux_memory.renderers.lines import Line
 from crux_memory.renderers.offers import Part
 from crux_memory.renderers.prompt import Prepared
 from crux_memory.renderers.tokens import Meter
+from crux_memory.support import tracing
 
 #: One request holds at most so many budgets of memory.
 MOST_BUDGETS = 4
@@ -39,6 +40,7 @@ MOST_BUDGETS = 4
 Storable = Callable[[Sequence[Any]], Sequence[Message]]
 
 
+@tracing.traced("prepare")
 def prepare(
     workspace: Workspace, config: Config, messages: list[Any], budget: int | None, storable: Storable
 ) -> Prepared:

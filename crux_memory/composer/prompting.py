@@ -1,5 +1,6 @@
 """Asking a scope's blocks for their sections, and fitting those into a prompt."""
 
+import contextlib
 import time
 from collections.abc import Callable, Iterable, Sequence
 
@@ -26,6 +27,7 @@ from crux_memory.renderers.fitting import Fitting
 from crux_memory.renderers.offers import Part, gather
 from crux_memory.renderers.selection import Lot
 from crux_memory.renderers.tokens import Meter
+from crux_memory.support import tracing
 from crux_memory.support.validation import check_count, check_text
 
 Known = Callable[[Entry], bool]
@@ -36,6 +38,7 @@ _READ_IN_FULL = 16
 _SHORTEST_PASTED = 16  # a shorter prompt may be something that the user would say anyway
 
 
+@tracing.traced("render")
 def render(workspace: Workspace, config: Config, query: str | None, budget: int | None) -> Prompt:
     prompt = prompt_for_query(workspace, config, query, budget)
     if len(prompt.text) > _SHORTEST_PASTED:
@@ -53,6 +56,7 @@ def _is_never_known(entry: Entry) -> bool:
     return False
 
 
+@tracing.traced("render")
 def memory_for(workspace: Workspace, config: Config, messages: Sequence[object], budget: int | None) -> str:
     """The delimited memory for the last user message, less what the messages already hold."""
     transcript = Transcript(messages, workspace.thread)
@@ -119,6 +123,11 @@ def _prompt(
 
 
 def announce(workspace: Workspace, prompt: Prompt, started: float) -> None:
+    """Tell the current span and any subscribers of a prompt."""
+    if (span := tracing.current()).is_recording:
+        span.count(budget=prompt.budget, entries=sum(len(section.entries) for section in prompt.sections))
+        with contextlib.suppress(Exception):  # a short prompt needs no tokenizer, so a broken one must not fail it
+            span.count(tokens=prompt.tokens)
     if workspace.environment.subscribers:
         ids = (entry.id for section in prompt.sections for entry in section.entries)
         workspace.announce("render", ids, started, tokens=prompt.tokens, budget=prompt.budget)
@@ -141,6 +150,7 @@ def _part(workspace: Workspace, block: BaseBlock, query: str, budget: int, known
         raise
     except Exception as error:
         workspace.report_failure(block, "failed to make its section, which is left out", error)
+        tracing.current().note_failure(block.id, error)
         failed = attrs.evolve(blank, error=f"{type(error).__name__}: {error}")
         return Part(failed, Lot([]), block, scope, query, known)
     return Part(attrs.evolve(blank, has_more=has_more), lot, block, scope, query, known, held)

@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from crux_memory.errors import CruxError
+from crux_memory.support import tracing
 from crux_memory.support.threads import Pool, after_fork, waiting
 
 if TYPE_CHECKING:
@@ -108,8 +109,10 @@ def with_value(variable: contextvars.ContextVar[Any], value: object, action: Cal
 
 
 def call_back(callback: Callable[..., R | Awaitable[R]], *args: Any) -> R:
-    """The result of a callback, sync or async, that may be slow."""
-    return waiting(lambda: resolve(callback(*args)))
+    """The result of a callback, sync or async, that may be slow. If it is a model's reply, its tokens are traced."""
+    result: R = waiting(lambda: resolve(callback(*args)))
+    tracing.current().count_usage(result)
+    return result
 
 
 def resolve(result: R | Awaitable[R]) -> R:

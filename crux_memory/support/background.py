@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable
 
+from crux_memory.support import tracing
 from crux_memory.support.threads import Pool
 
 Job = Callable[[], object]
@@ -33,6 +34,7 @@ class Background:
 
     def submit(self, lane: Hashable, job: Job) -> None:
         self._reset_if_forked()
+        job = tracing.in_this_trace(job)
         with self._lock:
             self._lanes.setdefault(lane, deque()).append(job)
         self._pool.submit(functools.partial(self._run_lane, lane))

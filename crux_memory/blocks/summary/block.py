@@ -20,6 +20,7 @@ from crux_memory.model.entries import Entry
 from crux_memory.model.folds import Folded, ToFold
 from crux_memory.model.messages import Message, thread_label
 from crux_memory.model.turns import Turn
+from crux_memory.support import tracing
 from crux_memory.support.hashing import digest
 from crux_memory.support.validation import check_count, check_function
 
@@ -183,7 +184,9 @@ class ThreadSummary(Block[Note]):
         sources += dict.fromkeys(id for position in covered for id in said[position].sources)
         try:
             for batch in batches:
-                text = accounts.extended(self.llm, text, batch, tokens, scope.count_tokens)
+                with tracing.span("summarize", self.id) as span:
+                    span.count(messages=len(batch), budget=tokens)
+                    text = accounts.extended(self.llm, text, batch, tokens, scope.count_tokens)
             id = digest(mark, text).hex()
             account = self.draft_entry(scope, text, id=id, kind="account", at=said[-1].at, sources=sources)
         except CruxError as error:

@@ -23,6 +23,7 @@ from crux_memory.recall.index import packed_vectors
 from crux_memory.recall.vectors.adapters import Embed, EmbedFunction, calls_of
 from crux_memory.records import codec
 from crux_memory.stores import Record, vector_layout
+from crux_memory.support import tracing
 from crux_memory.support.async_bridge import call_back, with_value
 
 R = TypeVar("R")
@@ -116,7 +117,9 @@ class Embedder:
             return 1.0
         return float(packed_vectors.cosines(fresh, stored["values"], stored["scale"])[0])
 
+    @tracing.traced("embed")
     def _pack(self, call: EmbedFunction, texts: list[str], stamp: int) -> NDArray[Any]:
+        tracing.current().count(texts=len(texts))
         try:
             result = call_back(call, texts)
             found = np.asarray(list(result) if isinstance(result, Iterator) else result, np.float32)
@@ -131,6 +134,7 @@ class Embedder:
         self._dimensions = self._dimensions or found.shape[1]
         if found.shape[1] != self._dimensions:
             raise EmbeddingError(f"the embedder returned {self._dimensions} dimensions, then {found.shape[1]}")
+        tracing.current().count(dimensions=self._dimensions)
         return packed_vectors.pack(found, stamp)
 
 
