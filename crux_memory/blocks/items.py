@@ -4,6 +4,7 @@ import inspect
 import itertools
 import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import datetime
 from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,6 +27,8 @@ ToMetadata = bool | Iterable[str]
 #: These hold text, for which a table often has a number.
 _NAMES = ("id", "thread", "name", "role", "subject", "replaces")
 _LISTS_OF_NAMES = ("sources", "tags")
+#: The usual types of a value, which need no closer look.
+_NEVER_MISSING = frozenset({str, int, datetime, dict, list, tuple})
 _EXACT_FLOATS = 2**53  # from here on, neighbouring integers are the same float
 #: What the block works out for a new fact, and a fact that comes back from `to_pandas` already has.
 _STATE_OF_A_FACT = set(Fact.__struct_fields__) - {*Entry.__struct_fields__, *FactFields.__annotations__}
@@ -67,8 +70,11 @@ def rows_of(items: Any) -> list[Row]:
     for item in items:
         row = {}
         for column, value in item.items() if isinstance(item, dict | Mapping) else [("content", item)]:
-            value = _from_numpy(value)
-            if type(value) is str or not is_missing(value):
+            if type(value) in _NEVER_MISSING:
+                row[column] = value
+            elif value is None:
+                continue
+            elif not is_missing(value := _from_numpy(value)):
                 row[column] = value
             elif isinstance(value, float):
                 with_gaps.add(column)
@@ -150,6 +156,9 @@ class Table:
             self._for_metadata: Collection[Any] = self._unknown_columns(self._known | arguments)
         else:
             self._for_metadata = check_names(to_metadata or (), "to_metadata")
+        holds_facts = issubclass(self._kind, Fact)
+        self._names = [name for name in _NAMES if holds_facts or name in Entry.__struct_fields__]
+        self._state_names = ["created_at", *(_STATE_OF_A_FACT if holds_facts else ())]
         self._is_reversed = False
 
     def each(self, action: Callable[[Item], T]) -> list[T]:
@@ -177,7 +186,8 @@ class Table:
         return dict.fromkeys(column for row in self._rows for column in row if column not in known)
 
     def _act(self, row: Row, action: Callable[[Item], T]) -> T:
-        self._move_to_metadata(row)
+        if self._for_metadata:
+            self._move_to_metadata(row)
         if "scope" in row or "self" in row or not all(isinstance(name, str) for name in row):
             raise self._unknown_columns_error()
         item = self._item(row)
@@ -205,19 +215,18 @@ class Table:
             row["metadata"] = {**metadata, **moved}
 
     def _item(self, row: Row) -> Item:
-        for name in _NAMES:
-            if name in row and (name in Entry.__struct_fields__ or issubclass(self._kind, Fact)):
+        for name in self._names:
+            if name in row:
                 row[name] = as_name(row[name], name)
         for name in _LISTS_OF_NAMES:
-            if isinstance(row.get(name), list | tuple):
-                row[name] = tuple(as_name(value, f"one of {name}") for value in row[name])
+            if isinstance(row.get(name), (list, tuple)):
+                row[name] = tuple([as_name(value, f"one of {name}") for value in row[name]])
             elif name in row:
                 row[name] = as_name(row[name], name)
         if "created_at" in row and "at" not in row:  # many logs have that name for the time of a message
             row["at"] = row.pop("created_at")
 
-        state_names = ["created_at", *(_STATE_OF_A_FACT if issubclass(self._kind, Fact) else ())]
-        state = {name: row.pop(name) for name in state_names if name in row}
+        state = {name: row.pop(name) for name in self._state_names if name in row}
         for name in state.keys() & {"created_at", "replaced_at"}:
             state[name] = to_utc(in_zone(state[name], workspace_of(self._scope).timezone) or "", name)
         thread = optional_name(row.pop("thread", self._scope.thread), "thread")

@@ -46,7 +46,7 @@ def check_name(value: object, what: str) -> str:
         raise InvalidInput(f"{what} must be non-empty text, not {value!r:.60}")
     if len(value) > limits.NAME_CHARACTERS:
         raise InvalidInput(f"{what} is past the limit of {limits.NAME_CHARACTERS} characters")
-    if _UNPRINTABLE.search(value):
+    if not value.isprintable() and _UNPRINTABLE.search(value):  # the first test is the quicker, and stricter
         raise InvalidInput(f"{what} must be one line without control characters, not {value!r:.60}")
     return str.__str__(value)
 

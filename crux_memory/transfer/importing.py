@@ -29,7 +29,7 @@ from crux_memory.transfer.sources import Sources
 
 T = TypeVar("T")
 
-_BATCH_BYTES = 32 << 20
+_BATCH_BYTES = 16 << 20
 
 
 class Options(NamedTuple):

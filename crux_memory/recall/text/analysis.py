@@ -3,6 +3,7 @@
 import functools
 import struct
 import zlib
+from collections import Counter
 
 import msgspec
 import Stemmer
@@ -19,6 +20,7 @@ VERSION = _REVISION << 8 | zlib.crc32(Stemmer.version().encode()) & 0xFF
 
 #: An entry's sketch has a bit set for each term of its first passage, so that entries can be compared without text.
 SKETCH_BITS = 256
+_SKETCH_BIT = [1 << place for place in range(SKETCH_BITS)]
 #: An analysis starts with its version and the revision of its passages. Then come the entry's passages, characters,
 #: speaker and thread, its sketch, and a byte for each trait.
 HEADER = struct.Struct(f"<HBHIII{SKETCH_BITS // 8}s{traits.COUNT}B")
@@ -37,21 +39,17 @@ def analyse(entry: Entry) -> bytes:
     words_by_passage = [words.split(passage) for passage in passages.split(entry.content)]
     if entry.keywords:
         words_by_passage[0] += words.split(entry.keywords)
-    postings: list[int] = []
+    postings: list[bytes] = []
     sketch = 0
     for number, passage_words in enumerate(words_by_passage):
-        posting_of: dict[int, int] = {}
-        for term in words.terms(passage_words):
-            posting = posting_of.get(term) or (term << TERM_SHIFT | number << COUNT_BITS)
-            if posting & MAX_COUNT < MAX_COUNT:
-                posting_of[term] = posting + 1
-        postings += posting_of.values()
+        counts = Counter(words.terms(passage_words))
+        postings.append(_postings(number, counts))
         if number == 0:
-            for term in posting_of:
-                sketch |= 1 << term % SKETCH_BITS
+            for term in counts:
+                sketch |= _SKETCH_BIT[term % SKETCH_BITS]
         # Loose terms have a count of 0, so that they add nothing to the passage's length.
-        for term in sorted(inflections.stored(passage_words)):
-            postings.append(term << TERM_SHIFT | number << COUNT_BITS)
+        if loose_terms := inflections.stored(passage_words):
+            postings.append(_postings(number, dict.fromkeys(sorted(loose_terms), 0)))
     speaker = _speaker(entry.name, entry.role)
     thread = zlib.crc32((entry.thread or "").encode())
     header = HEADER.pack(
@@ -59,7 +57,16 @@ def analyse(entry: Entry) -> bytes:
         sketch.to_bytes(SKETCH_BITS // 8),
         *traits.measure(entry, words_by_passage[0]),
     )
-    return header + struct.pack(f"<{len(postings)}Q", *postings)
+    return header + b"".join(postings)
+
+
+def _postings(passage_number: int, counts: dict[int, int]) -> bytes:
+    """A posting for each term. Each is packed as two halves, low and high, which spares arithmetic on large numbers."""
+    passage = passage_number << COUNT_BITS
+    halves = [0] * (2 * len(counts))
+    halves[0::2] = [passage + (count if count < MAX_COUNT else MAX_COUNT) for count in counts.values()]
+    halves[1::2] = counts
+    return struct.pack(f"<{len(halves)}I", *halves)
 
 
 def is_current(record: Record) -> bool:

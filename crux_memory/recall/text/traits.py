@@ -32,6 +32,7 @@ _PREFERENCES = _word_set(
     " mag liebe lieber hasse immer nie j'aime j'adore déteste toujours jamais gusta gustan encanta prefiero odio"
     " siempre nunca gosto adoro prefiro sempre piace preferisco люблю нравится предпочитаю ненавижу всегда никогда"
 )
+_TELLING = _SELF | _OTHER | _TIMES | _PREFERENCES
 # Scripts without spaces have no words to look up, so theirs are searched for.
 _SELF_UNSPACED = re.compile("[我私僕]")
 _OTHER_UNSPACED = re.compile("[你您]")
@@ -45,7 +46,8 @@ _INSTRUCTION = re.compile(
     r"|以后|今后|每次|记住)"
 )
 
-QUESTION_MARK = re.compile("[?？؟]")
+_QUESTION_MARKS = "?？؟"
+QUESTION_MARK = re.compile(f"[{_QUESTION_MARKS}]")
 _SENTENCE = re.compile(r"[^.!?\n。！？؟]+[?？؟]?")
 _NAME = re.compile(r" (?<=[a-z] )[A-Z][a-z]")  # a capital in the middle of a sentence
 _DIGIT = re.compile(r"\d")
@@ -58,21 +60,22 @@ def measure(entry: Entry, opening: list[str]) -> list[int]:
         traits[USER], traits[PERSONAL], traits[ABOUT_SELF] = FULL, FULL // 2, FULL
         return traits
     text = entry.content[: passages.PASSAGE_BYTES]
-    about_self = sum(map(_SELF.__contains__, opening))
-    about_other = sum(map(_OTHER.__contains__, opening))
-    has_preference = not _PREFERENCES.isdisjoint(opening)
+    telling = list(filter(_TELLING.__contains__, opening))  # few words are, so this spares going over all four times
+    about_self = sum(map(_SELF.__contains__, telling))
+    about_other = sum(map(_OTHER.__contains__, telling))
+    has_preference = not _PREFERENCES.isdisjoint(telling)
     if not text.isascii():
         about_self += len(_SELF_UNSPACED.findall(text))
         about_other += len(_OTHER_UNSPACED.findall(text))
         has_preference = has_preference or bool(_PREFERENCE_UNSPACED.search(text))
-    asks = bool(QUESTION_MARK.search(entry.content))
+    asks = any(map(entry.content.__contains__, _QUESTION_MARKS))  # in a long text, far quicker than the pattern
 
     traits[TURN] = FULL
     traits[USER] = FULL * (entry.role not in ("assistant", "tool"))
     traits[ASSISTANT] = FULL * (entry.role == "assistant")
     traits[ASKS] = FULL * asks
     traits[PERSONAL] = FULL * about_self // (about_self + about_other + 1)
-    traits[TIMELY] = FULL * (not _TIMES.isdisjoint(opening))
+    traits[TIMELY] = FULL * (not _TIMES.isdisjoint(telling))
     traits[NAMES] = FULL * min(len(_NAME.findall(text)), 2) // 2
     traits[DIGITS] = FULL * bool(_DIGIT.search(text))
     traits[INSTRUCTION] = FULL * bool(traits[USER] and _INSTRUCTION.search(text.lower()))
