@@ -8,7 +8,7 @@ import platformdirs
 
 from crux_memory import local_embedder
 
-FILE = platformdirs.user_cache_path("crux-memory", ensure_exists=True) / "benchmark-vectors.pickle"
+FILE = platformdirs.user_cache_path("crux-memory", ensure_exists=True) / "benchmark-vectors-8-bit.pickle"
 
 
 class Cached:

@@ -15,6 +15,8 @@ from crux_memory.recall.vectors.adapters import EmbedFunction
 from crux_memory.support.async_bridge import resolve
 
 DEFAULT_LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
+#: Its 8-bit weights run nearly twice as fast as the full ones, and their vectors can be searched together.
+_DEFAULT_WEIGHTS = "onnx/model_quantized.onnx"
 
 # OpenAI takes 2,048 inputs and 300,000 tokens in a request, and 8,192 tokens in an input. A token is at least a byte.
 _REQUEST_BYTES = 300_000
@@ -60,7 +62,7 @@ def _load(model: str) -> Any:
     from fastembed.common.model_description import ModelSource, PoolingType
 
     if model == DEFAULT_LOCAL_MODEL and all(model != known["model"] for known in TextEmbedding.list_supported_models()):
-        TextEmbedding.add_custom_model(model, PoolingType.MEAN, True, ModelSource(hf=model), 384, "onnx/model.onnx")
+        TextEmbedding.add_custom_model(model, PoolingType.MEAN, True, ModelSource(hf=model), 384, _DEFAULT_WEIGHTS)
     # fastembed's own default is a temporary folder, which others can write to and a restart empties.
     folder = os.environ.get("FASTEMBED_CACHE_PATH") or platformdirs.user_cache_dir("crux-memory")
     for known in TextEmbedding.list_supported_models():
