@@ -8,6 +8,8 @@ from crux_memory.model.entries import Entry, Hit
 
 #: Pinned entries come first, then what matches the message, then what is worth having whatever the message.
 Standing = Literal["pinned", "match", "background"]
+#: How much of a long hit to show: its best sentences; those and more if room is left; or its last sentences.
+Extent = Literal["brief", "growing", "ending"]
 #: About how much of a long hit a prompt shows, for estimates that are made before it is cut.
 EXCERPT_CHARACTERS = 450
 
@@ -22,8 +24,7 @@ class Offered:
     needs: tuple["Offered", ...] = ()
     #: Shown in brackets after it.
     note: str = ""
-    #: How much of a long hit to show: its best sentences; those and more if room is left; or its last sentences.
-    extent: Literal["brief", "growing", "ending"] = "growing"
+    extent: Extent = "growing"
     #: For a turn, the `written` of the turn before it, or 0 if it opens a sitting. Gaps are marked by this.
     follows: int | None = None
     #: Why it is offered, for people and never for the model: "is due today". In `needs`, "{}" quotes what needs it.

@@ -26,6 +26,7 @@ class _Prices:
         self._headings: dict[Lot, int] = {}
         self._lines: dict[tuple[Line, int], int] = {}
         self._day: int | None = None
+        self._gap: int | None = None
 
     def heading(self, lot: Lot, sample: Entry) -> int:
         if lot not in self._headings:
@@ -46,7 +47,9 @@ class _Prices:
         return self._day
 
     def gap(self) -> int:
-        return self._format.gap_price(self._count)
+        if self._gap is None:
+            self._gap = self._format.gap_price(self._count)
+        return self._gap
 
 
 @attrs.frozen

@@ -70,15 +70,17 @@ def gather(block: BaseBlock, scope: BlockScope, query: str, budget: int, is_know
             has_more = True
             break
         first = line_of(offered)
-        needs = [line_of(needed) for needed in offered.needs if not is_known(needed.entry)]
-        if first.key in keys or is_known(offered.entry) or (is_tuple and len(needs) < len(offered.needs)):
-            if first.key not in keys:
-                known.append(offered.entry)
+        if first.key in keys:
             counts["unusable"] += 1
-            counts["known turns"] += offered.follows is not None and first.key not in keys
+            continue
+        needs = [line_of(needed) for needed in offered.needs if not is_known(needed.entry)]
+        if is_known(first.whole) or (is_tuple and len(needs) < len(offered.needs)):
+            known.append(first.whole)
+            counts["unusable"] += 1
+            counts["known turns"] += offered.follows is not None
             continue
         keys.add(first.key)
-        lines = tuple({line.key: line for line in (first, *needs)}.values())
+        lines = tuple({line.key: line for line in (first, *needs)}.values()) if needs else (first,)
         bids.append(Bid(lines, offered.standing, is_ranked=first.hit is not None))
         if first.size > room and not (block.cuts_to_fit or block.is_unbroken):
             counts["unusable"] += 1

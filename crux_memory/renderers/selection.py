@@ -21,6 +21,8 @@ _SMALLEST_LINE = 3  # tokens
 _MISSES_AT_THE_END = 12  # once the room is nearly gone, so many offers that do not fit end the search
 _NEARLY_GONE = 0.02
 
+_Forms = Sequence[tuple[Line, Entry]]
+
 
 class Bid(NamedTuple):
     """Lines that go in together or not at all. The first is the one that was offered."""
@@ -60,7 +62,7 @@ class Choice(NamedTuple):
 
 def choose(lots: Sequence[Lot], budget: int, prices: Prices, *, fills_with_background: bool = True) -> list[Choice]:
     """The choices for sections given in order of priority, the most important first."""
-    room = _Room(budget, prices)
+    room = _Room(lots, budget, prices)
     for lot in itertools.takewhile(_is_plain, lots):  # such as working state
         room.take(lot, "match", budget)
 
@@ -100,35 +102,31 @@ class _Tally:
 
     spent: int = 0
     lines: int = 0
+    #: The keys of the lines that it must not show again.
+    shown: set[Hashable] = attrs.Factory(set)
     days: set[Hashable] = attrs.Factory(set)
     standings: set[Standing] = attrs.Factory(set)
 
 
 class _Room:
-    def __init__(self, budget: int, prices: Prices) -> None:
+    def __init__(self, lots: Sequence[Lot], budget: int, prices: Prices) -> None:
         self.choices: list[Choice] = []
         self.spent = 0
         self._budget, self._prices = budget, prices
-        self._tallies: dict[Lot, _Tally] = {}
-        self._shown: set[Hashable] = set()
+        self._tallies = {lot: _Tally() for lot in lots}
         self._turns_shown: set[int] = set()
 
-    def _tally(self, lot: Lot) -> _Tally:
-        return self._tallies.get(lot) or self._tallies.setdefault(lot, _Tally())
-
     def _waiting(self, lot: Lot, *standings: Standing) -> Iterator[Bid]:
-        return (bid for bid in lot.bids if bid.standing in standings and not self._is_shown(lot, bid.lines[0]))
-
-    def _is_shown(self, lot: Lot, line: Line) -> bool:
-        return line.key in self._shown or (lot, line.key) in self._shown
+        shown = self._tallies[lot].shown
+        return (bid for bid in lot.bids if bid.standing in standings and bid.lines[0].key not in shown)
 
     def take(self, lot: Lot, standing: Standing, until: int) -> None:
         """Add each of a section's bids that fits, in order. Its best match may use room that is held for others."""
-        misses = 0
+        misses, tally = 0, self._tallies[lot]
         for bid in self._waiting(lot, standing):
-            is_best_match = standing == "match" and standing not in self._tally(lot).standings
+            is_best_match = standing == "match" and standing not in tally.standings
             left = self._left(lot, self._budget if is_best_match else until)
-            if left < _SMALLEST_LINE or self._tally(lot).lines == lot.limit:
+            if left < _SMALLEST_LINE or tally.lines == lot.limit:
                 return
             if not self._add(lot, bid, left):
                 misses += left < _NEARLY_GONE * self._budget
@@ -158,6 +156,8 @@ class _Room:
         """Spend what is left on the rest of the entries that were cut."""
         for choice in list(self.choices):
             for line, form in choice.forms:
+                if not line.may_grow:
+                    continue
                 left = self._left(choice.lot, self._budget)
                 for longer in line.longer(form, room=left):
                     extra = self._prices.line(choice.lot, line, longer) - self._prices.line(choice.lot, line, form)
@@ -167,39 +167,50 @@ class _Room:
 
     def _left(self, lot: Lot, until: int) -> int:
         left = min(until, self._budget) - self.spent
-        return left if lot.budget is None else min(left, lot.budget - self._tally(lot).spent)
+        return left if lot.budget is None else min(left, lot.budget - self._tallies[lot].spent)
 
     def _add(self, lot: Lot, bid: Bid, left: int) -> bool:
-        lines = [line for line in bid.lines if not self._is_shown(lot, line)]
-        tally = self._tally(lot)
+        tally = self._tallies[lot]
+        lines = [line for line in bid.lines if line.key not in tally.shown]
         if lot.limit is not None and tally.lines + len(lines) > lot.limit:
             if tally.lines or not bid.is_ranked or not lot.limit:
                 return False
             lines = lines[: lot.limit]  # a limit this small cannot hold a whole exchange
-        for forms in self._ways_to_show(lot, lines, left):
-            price = self._price(lot, forms)
-            if price <= left:
-                self._record(Choice(lot, bid, tuple(forms)), price)
-                tally.lines += len(lines)
-                tally.standings.add(bid.standing)
-                return True
-        return False
+        forms, price = self._longest_that_fits(lot, lines, left)
+        if not forms:
+            return False
+        self._record(Choice(lot, bid, tuple(forms)), price)
+        tally.lines += len(lines)
+        tally.standings.add(bid.standing)
+        return True
 
-    def _ways_to_show(self, lot: Lot, lines: Sequence[Line], left: int) -> Iterator[list[tuple[Line, Entry]]]:
-        """From the longest to the shortest. What plainly cannot fit is not priced, since counting takes time."""
-        if all(line.may_fit(line.usual, left) for line in lines):
-            yield [(line, line.usual) for line in lines]
-        is_best = self._tally(lot).lines < _BEST_LINES
-        may_shorten = (is_best or lot.is_unbroken) and any(line.least is not line.usual for line in lines)
-        if may_shorten and all(line.may_fit(line.least, left) for line in lines):
-            yield [(line, line.least) for line in lines]
+    def _longest_that_fits(self, lot: Lot, lines: Sequence[Line], left: int) -> tuple[_Forms, int]:
+        """A form for each line, and their price; or no forms, if even the shortest do not fit."""
+        usual = [(line, line.usual) for line in lines]
+        if (price := self._price_within(lot, usual, left)) is not None:
+            return usual, price
+        is_best = self._tallies[lot].lines < _BEST_LINES
+        if (is_best or lot.is_unbroken) and any(line.least is not line.usual for line in lines):
+            least = [(line, line.least) for line in lines]
+            if (price := self._price_within(lot, least, left)) is not None:
+                return least, price
         if lot.cuts_to_fit and len(lines) == 1:
-            cut = lines[0].cut_to(lambda form: self._price(lot, [(lines[0], form)]) <= left, room=left)
-            if cut:
-                yield [(lines[0], cut)]
+            (line,) = lines
+            cut = line.cut_to(lambda form: self._price(lot, [(line, form)]) <= left, room=left)
+            if cut and (price := self._price_within(lot, [(line, cut)], left)) is not None:
+                return [(line, cut)], price
+        return [], 0
 
-    def _price(self, lot: Lot, forms: Sequence[tuple[Line, Entry]], with_heading: bool = True) -> int:
-        tally, prices = self._tally(lot), self._prices
+    def _price_within(self, lot: Lot, forms: _Forms, left: int) -> int | None:
+        """None if it is over `left`. What plainly cannot fit is not priced, since counting takes time."""
+        for _, form in forms:
+            if not Line.may_fit(form, left):
+                return None
+        price = self._price(lot, forms)
+        return price if price <= left else None
+
+    def _price(self, lot: Lot, forms: _Forms, with_heading: bool = True) -> int:
+        tally, prices = self._tallies[lot], self._prices
         price = prices.heading(lot, forms[0][1]) if with_heading and not tally.lines else 0
         turns = {line.written for line, _ in forms}
         days = set[Hashable]()
@@ -213,12 +224,13 @@ class _Room:
         return price
 
     def _record(self, choice: Choice, price: int) -> None:
-        tally = self._tally(choice.lot)
+        tally = self._tallies[choice.lot]
         self.choices.append(choice)
         self.spent += price
         tally.spent += price
         for line, form in choice.forms:
             # A stub only marks a place, so another section may still show what matches.
-            self._shown.add((choice.lot, line.key) if line.is_stub(form) else line.key)
+            for affected in [tally] if line.is_stub(form) else self._tallies.values():
+                affected.shown.add(line.key)
             self._turns_shown.add(line.written)
             tally.days.add(line.day)

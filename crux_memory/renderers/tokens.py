@@ -21,7 +21,7 @@ DEFAULT_WAIT_SECONDS = 3
 NAMED_WAIT_SECONDS = 60
 
 # No token of o200k_base or cl100k_base spans one of these line breaks, so the parts can be counted apart.
-_BOUNDARY = re.compile(r"(?<=\n)(?=[^\s/])")
+_BOUNDARY = re.compile(r"\n(?=[^\s/])")
 _COUNTED_BY_LINE = ("o200k_base", "cl100k_base")
 _LINES_KEPT = 50_000
 _LONGEST_TOKEN = 128  # characters
@@ -112,6 +112,12 @@ def _load(choice: TokenizerChoice) -> Tokenizer:
     )
 
 
+def _parts(text: str) -> list[str]:
+    """`text`, cut after each `_BOUNDARY`."""
+    *lines, last = _BOUNDARY.split(text)
+    return [*(f"{line}\n" for line in lines), last]
+
+
 class Meter:
     """Measures the drafts of one prompt. It loads its tokenizer late, and counts each line once."""
 
@@ -132,7 +138,7 @@ class Meter:
         known, total = self.tokenizer.known_lines, 0
         if len(known) > _LINES_KEPT:
             known.clear()
-        for line in _BOUNDARY.split(text) if text.find("\n", 0, -1) >= 0 else (text,):
+        for line in _parts(text) if text.find("\n", 0, -1) >= 0 else (text,):
             count = known.get(hash(line))
             if count is None:
                 count = known[hash(line)] = self.tokenizer.count(line)

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
+import attrs
 import numpy as np
 
 from crux_memory.model.entries import Entry, Hit
-from crux_memory.model.offers import EXCERPT_CHARACTERS, Offered, Standing
+from crux_memory.model.offers import EXCERPT_CHARACTERS, Extent, Offered, Standing
 from crux_memory.recall.evidence import changes, roles
 from crux_memory.recall.evidence.need import Need
 from crux_memory.recall.evidence.turns import Repeats, Turns
@@ -192,13 +193,21 @@ class _View:
 
     def offered(self, row: int, standing: Standing, reason: str, *, with_needs: bool) -> Offered:
         shown = self.standing_for(row)
-        needs = self._needs(shown) if with_needs and self.turns.index.count > 1 else ()
-        extent = "growing" if self._need.allowance is None else "brief"
+        needs = self._needs(shown) if with_needs and not self._stands_alone(shown) else ()
+        extent: Extent = "growing" if self._need.allowance is None else "brief"
         if not reason and row not in self._hits:
             reason = self.roles.get(row, "")
         elif not reason and shown not in self._hits:
             reason = roles.LAST_REPEAT
-        return self._turn(shown, standing=standing, needs=needs, extent=extent, like=row, reason=reason)
+        return self._turn(shown, reason, extent, standing, needs, like=row)
+
+    def _stands_alone(self, row: int) -> bool:
+        """Whether there is plainly nothing that a turn needs beside it, as for most there is not."""
+        turns = self.turns
+        if turns.index.count == 1:
+            return True
+        may_be_changed = self._changes_in_the_topic or turns.sitting.item(row) in turns.sittings_with_a_change
+        return not (may_be_changed or row in self.leaders or turns.is_terse(row) or turns.own_answer(row))
 
     def _needs(self, row: int) -> tuple[Offered, ...]:
         turns, is_leader = self.turns, row in self.leaders
@@ -225,10 +234,8 @@ class _View:
             return ()
         if question in whole:
             whole[question] = roles.QUESTION
-        needs = [
-            self._turn(one, extent="ending", reason=role) for one, role in questions.items() if one not in (0, row)
-        ]
-        return (*needs, *(self._turn(one, reason=role) for one, role in whole.items() if one not in (0, row)))
+        needs = [self._turn(one, role, "ending") for one, role in questions.items() if one not in (0, row)]
+        return (*needs, *(self._turn(one, role) for one, role in whole.items() if one not in (0, row)))
 
     @lazy
     def _changes_in_the_topic(self) -> list[int]:
@@ -239,24 +246,28 @@ class _View:
             self._changes[leader] = changes.at_any_time(self.turns, leader)
         return self._changes[leader]
 
-    def _turn(self, row: int, like: int = 0, **how: object) -> Offered:
+    def _turn(
+        self,
+        row: int,
+        reason: str,
+        extent: Extent = "growing",
+        standing: Standing = "match",
+        needs: tuple[Offered, ...] = (),
+        like: int = 0,
+    ) -> Offered:
         """`like` is a repeat of it whose hit it takes over."""
-        index, entry = self.turns.index, self.turns.entry(row)
-        ranked = self._hits.get(row) or self._hits.get(like)
-        is_long = index.passages.item(row) > 1
-        hit = self._hits.get(row) or Hit(
-            entry,
-            ranked.score if ranked else 0.0,
-            ranked.reasons if ranked else {},
-            ranked.passage_number if ranked else 0 if is_long else None,
-            index.tick.item(row),
-            explainer=ranked.explainer if ranked else None,
-        )
+        turns, index = self.turns, self.turns.index
+        hit = self._hits.get(row) or self._unranked_hit(row, self._hits.get(like))
         count, last = self._repeats_of(row) if self._repeats else (1, row)
-        note = f"{count} times, last on {day_text(self._local(entry.at))}" if count > 1 and last == row else ""
-        follows = (
-            index.tick.item(self.turns.before.item(row))
-            if index.is_dialogue and self.turns.has(row, traits.TURN)
-            else None
-        )
-        return Offered(hit, note=note, follows=follows, **how)  # type: ignore[arg-type]
+        note = f"{count} times, last on {day_text(self._local(hit.entry.at))}" if count > 1 and last == row else ""
+        is_turn = index.is_dialogue and turns.has(row, traits.TURN)
+        follows = index.tick.item(turns.before.item(row)) if is_turn else None
+        return Offered(hit, standing, needs, note, extent, follows, reason)
+
+    def _unranked_hit(self, row: int, of_its_repeat: Hit[Entry] | None) -> Hit[Entry]:
+        index, entry = self.turns.index, self.turns.entry(row)
+        written, version = index.tick.item(row), index.version.item(row)
+        if of_its_repeat:
+            return attrs.evolve(of_its_repeat, entry=entry, written=written, version=version)
+        is_long = index.passages.item(row) > 1
+        return Hit(entry, 0.0, {}, 0 if is_long else None, written, version)

@@ -11,7 +11,7 @@ from crux_memory.recall.index.index import Index
 from crux_memory.recall.index.table import Floats, Ints
 from crux_memory.recall.ranking.lazy import lazy
 from crux_memory.recall.ranking.matching import rarity
-from crux_memory.recall.text import traits, words
+from crux_memory.recall.text import traits
 from crux_memory.records import codec
 
 #: A turn of no more terms than this leans on the one before it, as "Yes, two" does.
@@ -111,14 +111,12 @@ class Turns:
 
     def key(self, row: int) -> object:
         """The same for turns that say the same. "Yes" to one question does not say what "Yes" to another does."""
-        if row not in self._keys:
+        key = self._keys.get(row)
+        if key is None:
             question = self.prompted_by(row) if self.is_terse(row) else 0
-            self._keys[row] = (
-                self.index.speaker.item(row),
-                self._words(row),
-                self._words(question) if question else "",
-            )
-        return self._keys[row]
+            asked = self._words(question) if question else ""
+            key = self._keys[row] = (self.index.speaker.item(row), self._words(row), asked)
+        return key
 
     def _words(self, row: int) -> str:
         text = self.entry(row).content
@@ -134,11 +132,11 @@ class Turns:
         """How often a turn has been said in all, and where last."""
         index = self.index
         alike = index.alive & (index.length == index.length[row]) & (index.speaker == index.speaker[row])
-        terms = list(dict.fromkeys(words.terms(words.split(self.entry(row).content[:200]))))[:3]
-        for term in terms:
-            alike &= self.rows_with([term]) > 0
-        rows = self.in_order(alike.nonzero()[0])[-_MOST_REPEATS_READ:].tolist()
-        same = [other for other in rows if self.key(other) == self.key(row)] or [row]
+        rows = alike.nonzero()[0]
+        rows = rows[(index.sketch[rows] == index.sketch[row]).all(1)]
+        rows = self.in_order(rows)[-_MOST_REPEATS_READ:].tolist()
+        key = self.key(row)
+        same = [other for other in rows if self.key(other) == key] or [row]
         return Repeats(len(same), same[-1])
 
     def in_order(self, rows: Ints) -> Ints:

@@ -10,7 +10,8 @@ from crux_memory.recall.text.analysis import BELOW_TERM, COUNT_BITS, MAX_COUNT, 
 
 Packed = NDArray[np.uint64]
 
-_TERM_SHIFT, _LOWEST_AND_HIGHEST = np.uint64(TERM_SHIFT), np.array([0, BELOW_TERM], np.uint64)
+_TERM_SHIFT, _BELOW_TERM = np.uint64(TERM_SHIFT), np.uint64(BELOW_TERM)
+_LOWEST_AND_HIGHEST = np.array([0, BELOW_TERM], np.uint64)
 _RECENT_POSTINGS = 4096
 _AS_WRITTEN_BONUS = 2  # the form that the query has counts as so many more occurrences than any other form
 
@@ -72,16 +73,14 @@ class Postings:
         """Those of `terms` that have postings, each with the newest passage that has it."""
         if self._unsorted:
             self._sort()
-        highest_possible = np.array([term << TERM_SHIFT | BELOW_TERM for term in terms], np.uint64)
+        wanted = np.array(terms, np.uint64)
+        highest_possible = wanted << _TERM_SHIFT | _BELOW_TERM
         found: dict[int, int] = {}
         for run in (self._settled, self._recent):
             if len(run):
-                nearest = run.take(run.searchsorted(highest_possible) - 1).tolist()
-                found |= {
-                    term: (posting & BELOW_TERM) >> COUNT_BITS
-                    for term, posting in zip(terms, nearest, strict=True)
-                    if posting >> TERM_SHIFT == term
-                }
+                nearest = run[run.searchsorted(highest_possible) - 1]
+                for posting in nearest[nearest >> _TERM_SHIFT == wanted].tolist():
+                    found[posting >> TERM_SHIFT] = (posting & BELOW_TERM) >> COUNT_BITS
         return found
 
     def _find_forms(self, term: int) -> tuple[Ints, Ints]:

@@ -1,6 +1,7 @@
 """The phrases that name a day, week, month or year in English or Chinese, and the days that they stand for."""
 
 import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Callable
@@ -55,7 +56,7 @@ _Reader = Callable[[dict[str, str], date], Days]
 _Rule = tuple[re.Pattern[str], str, _Reader]
 # Each rule needs one of these. Most queries have none or one, so these searches save trying all the rules.
 _A_DIGIT = re.compile("[0-9]")
-_A_MONTH = re.compile("|".join(_MONTHS))
+_A_MONTH = re.compile(_MONTH, re.ASCII)
 _A_TIME = re.compile("day|night|week|month|year|morning|noon|evening")
 _CHINESE = re.compile("[天日晚周期月年]")
 _NEEDS = (_A_DIGIT, _A_MONTH, _A_TIME, _CHINESE)
@@ -98,11 +99,17 @@ def mentions(text: str, range_hint: re.Pattern[str]) -> list[Mention]:
         for needed, pattern, read in rules:
             if not is_present[needed]:
                 continue
-            for match in itertools.islice(re.finditer(pattern, text, re.ASCII), _MOST_MENTIONS):
+            for match in itertools.islice(_compiled(pattern).finditer(text), _MOST_MENTIONS):
                 start, end = match.span()
                 found.append(Mention(start, end, match.groupdict(), read, is_bare))
                 text = text[:start] + "|" * (end - start) + text[end:]  # so that no later rule reads the same words
     return sorted(found, key=lambda mention: mention.start)
+
+
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """Most processes need few of the rules, so each is compiled when it is first tried."""
+    return re.compile(pattern, re.ASCII)
 
 
 def _number(text: str) -> int:
