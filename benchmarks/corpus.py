@@ -60,11 +60,21 @@ def medians(actions, inputs, seconds=5):
     return {name: statistics.median(found) for name, found in times.items()}
 
 
-def row(work, ours, theirs, against, target, unit="ms"):
+def row(work, ours, theirs, against, unit="ms"):
     print(
-        f"| {work} | {ours:.3g} {unit} | {theirs:.3g} {unit}, {against} | {ours / theirs:.2f} | {target} |", flush=True
+        f"| {work} | {_figure(ours)} {unit} | {_figure(theirs)} {unit}, {against} | {ours / theirs:.2f} |", flush=True
     )
 
 
+def _figure(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def compare(work, ours, theirs, against, inputs):
+    """Only the two take turns, so that no third one warms the processor's caches for either."""
+    times = medians({"ours": ours, "theirs": theirs}, inputs)
+    row(work, times["ours"], times["theirs"], against)
+
+
 def heading():
-    print("| Work | crux_memory | Compared with | Ratio | Target |\n|---|---|---|---|---|")
+    print("| Work | crux_memory | Compared with | Ratio |\n|---|---|---|---|")

@@ -55,8 +55,8 @@ def compare(name, new_store, corpus):
         actions = {users: functools.partial(action, users) for users in apps}
         times = medians(actions, range(200))
         sizes = {users: peak_kilobytes(action, range(20)) for users, action in actions.items()}
-        row(f"{name}, {work}", times[2000], times[200], "at 100,000", "≤ 1.5")
-        row(f"{name}, {work}, memory", sizes[2000], sizes[200], "at 100,000", "≤ 1.5", "KB")
+        row(f"{name}, {work}", times[2000], times[200], "at 100,000")
+        row(f"{name}, {work}, memory", sizes[2000], sizes[200], "at 100,000", "KB")
     for app in apps.values():
         app.close()
 

@@ -5,6 +5,7 @@ A part is a size (600, 10000, 100000), "long", "users", "tasks", "inspector" or 
 
 import contextlib
 import functools
+import itertools
 import pickle
 import sqlite3
 import statistics
@@ -17,7 +18,7 @@ import data
 import numpy as np
 import peers
 import vectors
-from corpus import Corpus, heading, medians, row, timed
+from corpus import Corpus, compare, heading, medians, row, timed
 
 from crux_memory import episodes, facts, local_embedder, memory, recent_messages, task_episodes, working_state
 from crux_memory.model import passages
@@ -38,36 +39,26 @@ def at_size(corpus, size, scratch):
     systems = {"words": peers.Crux(f"{scratch}/words", None), "vectors": peers.Crux(scratch, corpus.embed)}
     systems |= {peer.__name__: peer(scratch, corpus.embed) for peer, most in PEERS.items() if size <= most}
     loads = {name: timed(system.load, items) for name, system in systems.items()}
-    row(f"bulk load of {size:,} with vectors", loads["vectors"] / 1000, loads["Chroma"] / 1000, "Chroma", "≤ 0.2", "s")
+    row(f"bulk load of {size:,} with vectors", loads["vectors"] / 1000, loads["Chroma"] / 1000, "Chroma", "s")
 
-    times = medians({name: system.recall for name, system in systems.items()}, corpus.queries)
-    fastest = min(times.keys() - {"words", "vectors"}, key=times.get)
-    for mode, large in (("words", "≤ 1"), ("vectors", "≤ 1.5")):
-        row(f"recall at {size:,}, {mode}", times[mode], times[fastest], fastest, large if size > 10_000 else "≤ 0.5")
-    for other in times.keys() - {"words", "vectors", fastest}:
-        row(f"recall at {size:,}, vectors", times["vectors"], times[other], other, "")
+    pairs = [("words", "Chroma"), *(("vectors", peer.__name__) for peer in PEERS if peer.__name__ in systems)]
+    for mode, peer in pairs:
+        compare(f"recall at {size:,}, {mode}", systems[mode].recall, systems[peer].recall, peer, corpus.queries)
     if size > 10_000:
-        narrowed = medians(
-            {name: lambda q, s=system: s.recall(q, where) for name, system in systems.items()}, corpus.queries
-        )
-        row(f"recall at {size:,}, vectors and a filter", narrowed["vectors"], narrowed["Chroma"], "Chroma", "≤ 0.1")
+        ours, theirs = (functools.partial(systems[name].recall, where=where) for name in ("vectors", "Chroma"))
+        compare(f"recall at {size:,}, vectors and a filter", ours, theirs, "Chroma", corpus.queries)
         exactness(corpus, systems["vectors"], items)
     if size == 600:
         rendering(corpus, systems["Chroma"], scratch)
-        chatting(corpus, f"{scratch}/chatting")
+        replies = [item["content"] for item in extra]
+        chatting("at 600", items, corpus.queries, replies, corpus.embed, f"{scratch}/chatting")
     for mode in ("words", "vectors"):
         system, after, warm = systems[mode], [], []
         for item, query in zip(extra, corpus.queries, strict=True):
             warm.append(timed(system.recall, query))
             system.write(item)
             after.append(timed(system.recall, query))
-        row(
-            f"recall after a write at {size:,}, {mode}",
-            statistics.median(after),
-            statistics.median(warm),
-            "warm",
-            "≤ 2",
-        )
+        row(f"recall after a write at {size:,}, {mode}", statistics.median(after), statistics.median(warm), "warm")
     for system in systems.values():
         system.close()
     if size == 600:
@@ -81,23 +72,25 @@ def long_turns(folder, scratch):
     histories, cached = data.load(folder)["realmem"], vectors.Cached()
     turns = [turn for history in histories for turn in history["turns"]]
     queries = [asked["question"] for history in histories for asked in history["questions"]][:200]
+    items = [turn | {"id": str(at), "metadata": {"group": at % 10}} for at, turn in enumerate(turns)]
     texts = [*(turn["content"] for turn in turns), *queries]
     known = dict(zip(texts, cached([passages.split(text)[0] for text in texts]), strict=True))
     cached.save()
+
+    def embed(asked):
+        return [known[text] for text in asked]
+
     for size in (600, 5000):
         Path(home := f"{scratch}/{size}").mkdir()
-        systems = {
-            "words": peers.Crux(home, None),
-            "Chroma": peers.Chroma(home, lambda asked: [*map(known.get, asked)]),
-        }
-        for system in systems.values():
-            system.load(
-                [turn | {"id": str(at), "metadata": {"group": at % 10}} for at, turn in enumerate(turns[:size])]
-            )
-        times = medians({name: system.recall for name, system in systems.items()}, queries)
-        row(f"recall at {size:,} long turns, words", times["words"], times["Chroma"], "Chroma", "≤ 0.5")
-        for system in systems.values():
-            system.close()
+        with (
+            contextlib.closing(peers.Crux(home, None)) as crux,
+            contextlib.closing(peers.Chroma(home, embed)) as chroma,
+        ):
+            crux.load(items[:size])
+            chroma.load(items[:size])
+            compare(f"recall at {size:,} long turns, words", crux.recall, chroma.recall, "Chroma", queries)
+    replies = [turn["content"] for turn in turns[600:] if turn["role"] == "assistant"]
+    chatting("at 600 long turns", items[:600], queries, replies, embed, f"{scratch}/chatting", modes=["words"])
 
 
 def exactness(corpus, crux, items):
@@ -112,7 +105,7 @@ def exactness(corpus, crux, items):
         cosines = matrix @ corpus.known[query]
         found = [int(hit.entry.id) for hit in notes.recall(crux.scope, "the")]
         shares.append(np.mean(cosines[found] >= np.partition(cosines, -10)[-10] - 1e-6))
-    print(f"| exact top ten kept at {len(items):,} | {np.mean(shares):.1%} | | | ≥ 98% |")
+    print(f"| exact top ten kept at {len(items):,} | {np.mean(shares):.1%} | | |")
 
 
 def rendering(corpus, chroma, scratch):
@@ -121,38 +114,36 @@ def rendering(corpus, chroma, scratch):
     state.set(scope, {"goal": "plan the week", "step": 2})
     known.record_many(scope, [item["content"] for item in corpus.items[600:630]])
     log.record_many(scope, corpus.items[:600])
-    actions = {budget: lambda query, budget=budget: scope.render(query, budget=budget) for budget in (2000, 500)}
-    times = medians(actions | {"Chroma": chroma.recall}, corpus.queries)
-    for budget in actions:
-        row(f"three-block render at 600, {budget:,} tokens", times[budget], times["Chroma"], "Chroma's query", "≤ 1.5")
-
-
-def chatting(corpus, scratch):
-    """What memory adds to a turn, with a model that answers at once."""
-    chroma, replies = peers.Chroma(scratch, corpus.embed), [item["content"] for item in corpus.items[600:800]]
-    chroma.load(corpus.items[:600])
-    actions = {}
-    for mode, embed in (("words", None), ("vectors", corpus.embed)):
-        known, log = facts(embed=embed), episodes(embed=embed)
-        scope = memory(
-            mode, store=f"{scratch}/chat.db", namespace="one", blocks=[known, recent_messages(), log]
-        ).scope()
-        known.record_many(scope, replies[:30])
-        log.record_many(scope, corpus.items[:600])
-        actions[mode] = lambda n, s=scope: s.chat(
-            lambda _: replies[n], [{"role": "user", "content": corpus.queries[n]}]
+    for budget in (2000, 500):
+        render = functools.partial(scope.render, budget=budget)
+        compare(
+            f"three-block render at 600, {budget:,} tokens", render, chroma.recall, "Chroma's query", corpus.queries
         )
 
-    def add_and_query(n):
-        chroma.recall(corpus.queries[n])
-        chroma.load(
-            [{"id": f"{n} {text}", "content": text, "metadata": {"n": n}} for text in (corpus.queries[n], replies[n])]
-        )
 
-    times = medians(actions | {"Chroma": add_and_query}, range(len(replies)))
-    for mode in actions:
-        row(f"a three-block chat turn at 600, {mode}", times[mode], times["Chroma"], "Chroma's add and query", "≤ 0.5")
-    chroma.close()
+def chatting(where, items, queries, replies, embed, scratch, modes=("words", "vectors")):
+    """What memory adds to a turn, with a model that answers at once. Each turn fills the default 2,000 tokens."""
+    for mode in modes:
+        our_embed = embed if mode == "vectors" else None
+        known, log = facts(embed=our_embed), episodes(embed=our_embed)
+        blocks = [known, recent_messages(), log]
+        scope = memory("chat", store=f"{scratch}/{mode}/chat.db", namespace="one", blocks=blocks).scope()
+        known.record_many(scope, [reply[:400] for reply in replies[:30]])
+        log.record_many(scope, items)
+        chroma = peers.Chroma(f"{scratch}/{mode}", embed)
+        chroma.load(items)
+
+        def chat(n, scope=scope):
+            scope.chat(lambda _: replies[n], [{"role": "user", "content": queries[n]}])
+
+        def query_and_add(n, chroma=chroma):
+            chroma.recall(queries[n])
+            said = (queries[n], replies[n])
+            chroma.load([{"id": f"{n} {at}", "content": text, "metadata": {"n": n}} for at, text in enumerate(said)])
+
+        work = f"a three-block chat turn {where}, {mode}"
+        compare(work, chat, query_and_add, "Chroma's query and add", range(len(queries)))
+        chroma.close()
 
 
 def writing(corpus, items, scratch):
@@ -161,14 +152,16 @@ def writing(corpus, items, scratch):
     systems |= {peer.__name__: peer(scratch, corpus.embed) for peer in PEERS}
     with contextlib.closing(sqlite3.connect(f"{scratch}/bare.db", isolation_level=None)) as db:
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (id PRIMARY KEY, text)")
-        bare = {"bare": lambda item: db.execute("INSERT INTO t VALUES (?, ?)", (item["id"], item["content"]))}
+
+        def insert(item):
+            db.execute("INSERT INTO t VALUES (?, ?)", (item["id"], item["content"]))
+
         for number in range(1000):  # a sync is slower while a log file still grows, so fill each first
-            for write in (bare["bare"], *(systems[name].write for name in ("words", "vectors", "LangGraph"))):
+            for write in (insert, *(systems[name].write for name in ("words", "vectors", "LangGraph"))):
                 write(items[0] | {"id": f"filler {number}"})
-        times = medians(bare | {name: system.write for name, system in systems.items()}, items)
-    row("one durable write, words", times["words"], times["bare"], "a bare synced insert", "≤ 2")
-    for peer in PEERS:
-        row("one durable write, vectors", times["vectors"], times[peer.__name__], peer.__name__, "< 1")
+        compare("one durable write, words", systems["words"].write, insert, "a bare synced insert", items)
+    for name in (peer.__name__ for peer in PEERS):
+        compare("one durable write, vectors", systems["vectors"].write, systems[name].write, name, items)
     for system in systems.values():
         system.close()
 
@@ -201,8 +194,8 @@ def first_hit(corpus, size, scratch):
     actions["command"] = lambda _: in_new_process("from crux_memory.cli import main; main()", *options)
     times = medians(actions, range(7))
     for mode in ("words", "vectors"):
-        row(f"new process to first hit at {size:,}, {mode}", times[mode], times["Chroma"], "Chroma", "≤ 0.5")
-    row(f"crux-memory recall from a cold start at {size:,}", times["command"], times["Chroma"], "Chroma", "≤ 0.5")
+        row(f"new process to first hit at {size:,}, {mode}", times[mode], times["Chroma"], "Chroma")
+    row(f"crux-memory recall from a cold start at {size:,}", times["command"], times["Chroma"], "Chroma")
 
 
 VISIT_ALL = """
@@ -229,9 +222,9 @@ def among_users(corpus, scratch):
     warm = medians({name: peers.Crux(folder, corpus.embed).recall for name, folder in folders.items()}, corpus.queries)
     first = medians({name: lambda query, f=folder: cold(f, query) for name, folder in folders.items()}, corpus.queries)
     for label, times in (("warm", warm), ("cold", first)):
-        row(f"one user of 600 among 1,000, {label}", times["among"], times["alone"], "that user alone", "≤ 1.2")
+        row(f"one user of 600 among 1,000, {label}", times["among"], times["alone"], "that user alone")
     peak = int(in_new_process(VISIT_ALL, folders["among"])) / 1024
-    print(f"| peak memory while all 1,000 are visited | {peak:.0f} MB | | | ≤ 300 MB |")
+    print(f"| peak memory while all 1,000 are visited | {peak:.0f} MB | | |")
 
 
 def tasks(corpus, scratch):
@@ -256,7 +249,7 @@ def tasks(corpus, scratch):
         "a page of list": lambda size, _: block.list(scopes[size], limit=20, offset=60),
     }.items():
         times = medians({size: functools.partial(action, size) for size in scopes}, range(60))
-        row(f"{work} with 10,000 tasks", times[10_000], times[100], "with 100", "≤ 2")
+        row(f"{work} with 10,000 tasks", times[10_000], times[100], "with 100")
     scope = scopes[100]
     long, short = (block.start(scope, goal).id for goal in ("long", "short"))
     for _ in range(5000):
@@ -265,8 +258,8 @@ def tasks(corpus, scratch):
         id: functools.partial(block.log_step, scope, id, outcome="success", tool="shell") for id in (long, short)
     }
     times = medians(actions | {"record": functools.partial(log.record, scope)}, texts[:400])
-    row("log_step", times[short], times["record"], "an episode write", "≤ 1.5")
-    row("log_step past step 5,000", times[long], times[short], "a new task", "1")
+    row("log_step", times[short], times["record"], "an episode write")
+    row("log_step past step 5,000", times[long], times[short], "a new task")
 
 
 def inspector(corpus, scratch):
@@ -293,18 +286,23 @@ def inspector(corpus, scratch):
             for size, client in clients.items()
         }
         times = medians(actions, corpus.queries[:60])
-        row(f"inspector page at 100,000: {name}", times[100_000], times[1000], "at 1,000", "≤ 3")
+        row(f"inspector page at 100,000: {name}", times[100_000], times[1000], "at 1,000")
 
 
 def end_to_end(corpus, scratch):
-    Path(f"{scratch}/words").mkdir()
-    systems = {"words": peers.Crux(f"{scratch}/words", None), "vectors": peers.Crux(scratch, local_embedder())}
-    systems["Chroma"] = peers.Chroma(scratch, local_embedder())
+    """Chroma's own MiniLM has the full weights. It is also given the 8-bit ones, which `local_embedder` uses."""
+    full = vectors.with_full_weights()
+    systems = {
+        "words": peers.Crux(f"{scratch}/words", None),
+        "`local_embedder`": peers.Crux(scratch, local_embedder()),
+        "Chroma with MiniLM": peers.Chroma(f"{scratch}/full", full),
+        "Chroma with our 8-bit MiniLM": peers.Chroma(scratch, local_embedder()),
+    }
     for system in systems.values():
         system.load(corpus.items[:600])
-    times = medians({name: system.recall for name, system in systems.items()}, corpus.queries)
-    for mode in ("words", "vectors"):
-        row(f"recall at 600 with the query's embedding, {mode}", times[mode], times["Chroma"], "Chroma", "")
+    for mode, peer in itertools.product(list(systems)[:2], list(systems)[2:]):
+        work = f"recall at 600, embedding included, {mode}"
+        compare(work, systems[mode].recall, systems[peer].recall, peer, corpus.queries)
 
 
 def main(folder, *parts):

@@ -27,3 +27,14 @@ class Cached:
     def save(self):
         if len(self.known) > self.saved:
             FILE.write_bytes(pickle.dumps(self.known))
+
+
+def with_full_weights():
+    """MiniLM as Chroma ships it, but run by fastembed, which does not pad each text to 256 tokens as Chroma does."""
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    source = ModelSource(hf="Xenova/all-MiniLM-L6-v2")
+    TextEmbedding.add_custom_model("full/MiniLM", PoolingType.MEAN, True, source, 384, "onnx/model.onnx")
+    model = TextEmbedding("full/MiniLM", str(FILE.parent))
+    return lambda texts: np.array(list(model.embed(texts, batch_size=32)))
