@@ -1,7 +1,8 @@
 """How each cost grows when an awkward input is made ten times larger, on SQLite.
 
-Usage: python benchmarks/growth.py DATA
+Usage: python benchmarks/growth.py DATA [WORD]
 
+With a word, only the cases whose names have it run.
 Each case prepares a scope for its size, and returns the call to time.
 """
 
@@ -12,7 +13,7 @@ import tempfile
 
 from corpus import Corpus, timed
 
-from crux_memory import episodes, facts, memory, recent_messages, task_episodes
+from crux_memory import episodes, facts, memory, recent_messages, task_episodes, thread_summary
 
 log, known, recent, tasks = episodes(), facts(), recent_messages(), task_episodes()
 CASES = []
@@ -134,6 +135,83 @@ def _(scope, size):
     return lambda: tasks.complete(scope, id, "success")
 
 
+def in_threads(scope, count):
+    """`count` turns, in threads of 100."""
+    log.record_many(scope, (turn | {"thread": f"t{n // 100}"} for n, turn in enumerate(turns(count))))
+
+
+@case("list the threads of {} entries", 10_000)
+def _(scope, size):
+    in_threads(scope, size)
+    return lambda: scope.threads.list(limit=20)
+
+
+@case("delete a thread of 100 among {} entries", 10_000, 5)
+def _(scope, size):
+    in_threads(scope, size)
+    threads = iter(range(5))
+    return lambda: scope.threads.delete(f"t{next(threads)}")
+
+
+@case("a chat turn with `thread_summary`, after {} messages", 500, 9)
+def _(scope, size):
+    blocks = [known, thread_summary(window=8000), log]
+    chat = memory("windowed", store=scope.store, namespace="one", blocks=blocks).scope(thread="long")
+    chat.capture(messages := [{"role": ["user", "assistant"][n % 2], "content": text(300)} for n in range(size)])
+
+    def turn():
+        messages.append({"role": "user", "content": query()})
+        messages.append({"role": "assistant", "content": chat.chat(lambda _: text(300), messages)})
+
+    return turn
+
+
+@case("a prompt's reasons, among {} entries", 10_000)
+def _(scope, size):
+    log.record_many(scope, turns(size))
+    return lambda: ((prompt := scope.render(query())).shown(), prompt.left_out())
+
+
+@case("`explain` of any entry among {}", 2000, 9)
+def _(scope, size):
+    ids = [entry.id for entry in log.record_many(scope, turns(size))]
+    return lambda: log.explain(scope, query(), random.choice(ids))
+
+
+@case("approve one of {} proposals", 500, 9)
+def _(scope, size):
+    with scope.transaction():
+        ids = [known.propose(scope, f"{text(80)} {n}", subject=f"s{n}").id for n in range(size)]
+    return lambda: scope.proposals.approve(ids.pop())
+
+
+def completed_tasks(scope, count):
+    with scope.transaction():
+        for _ in range(count):
+            id = tasks.start(scope, query()).id
+            for tool, outcome in (("pytest", "failure"), ("edit", "success"), ("pytest", "success")):
+                tasks.log_step(scope, id, query(), tool=tool, outcome=outcome)
+            tasks.complete(scope, id, "success")
+
+
+@case("render the lessons of {} tasks", 500)
+def _(scope, size):
+    completed_tasks(scope, size)
+    return lambda: scope.render(query())
+
+
+@case("`stats` of {} tasks", 500, 3)
+def _(scope, size):
+    completed_tasks(scope, size)
+    return lambda: tasks.stats(scope)
+
+
+@case("`patterns` of {} tasks", 500, 3)
+def _(scope, size):
+    completed_tasks(scope, size)
+    return lambda: tasks.patterns(scope)
+
+
 def measure(prepare, size, repeats):
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -148,5 +226,7 @@ if __name__ == "__main__":
     corpus = Corpus(sys.argv[1], 20_000)
     print("| Work | ms | ms at ten times the size | Growth |\n|---|---|---|---|")
     for name, size, repeats, prepare in CASES:
+        if not all(word in name for word in sys.argv[2:]):
+            continue
         small, large = (measure(prepare, count, repeats) for count in (size, 10 * size))
         print(f"| {name.format(f'{size:,}')} | {small:.3g} | {large:.3g} | {large / small:.1f} |", flush=True)
