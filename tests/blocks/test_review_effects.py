@@ -23,6 +23,34 @@ def test_a_proposal_foretells_what_approving_does(ann, clock, how, names_it, day
     assert foretold.outdates == ((paris,) if known.get(ann, paris.id).replaced_at else ())
 
 
+@pytest.mark.parametrize("subject", [None, "home"])
+@pytest.mark.parametrize("order", [("Paris", "Rome"), ("Rome", "Paris")])
+def test_of_two_corrections_of_one_fact_the_later_holds(ann, clock, subject, order):
+    berlin, waiting = known.record(ann, "Lives in Berlin", subject=subject), {}
+    for city in ("Paris", "Rome"):
+        clock.advance(days=1)
+        waiting[city] = known.propose(ann, f"Lives in {city}", replaces=berlin.id, alongside=True).id
+    first = ann.proposals.approve(waiting[order[0]])
+    foretold = ann.proposals.get(waiting[order[1]])
+    assert (foretold.outdates, foretold.outdated_by) == (((first,), None) if order[0] == "Paris" else ((), first))
+    ann.proposals.approve(foretold.id)
+    assert [(fact.content, fact.subject) for fact in known.list(ann)] == [("Lives in Rome", subject)]
+    assert known.get(ann, waiting["Paris"]).replaced_at
+
+
+def test_one_turn_may_split_a_fact_in_two(compose):
+    def split(turn):
+        return [{"content": f"Has a {pet}", "replaces": turn.related[0].id} for pet in ("cat", "dog")]
+
+    pets = facts("pets", extract=split)
+    ann = compose(pets).scope(user="ann")
+    pets.record(ann, "Has two pets")
+    ann.capture([{"role": "user", "content": "My two pets are a cat and a dog"}])
+    for proposal in ann.proposals.list():
+        ann.proposals.approve(proposal.id)
+    assert {fact.content for fact in pets.list(ann)} == {"Has a cat", "Has a dog"}
+
+
 @pytest.mark.parametrize("blank", ["   ", "\n\t", "\u3000\u200b"])
 def test_a_blank_text_is_refused(ann, blank):
     proposal, fact = known.propose(ann, "Likes tea"), known.record(ann, "Likes jazz")

@@ -88,6 +88,9 @@ class ReviewedFacts(FactsBySubject):
 
     def _with_rivals(self, scope: BlockScope, proposal: Proposal) -> Proposal:
         """Foresee what `save_entry` will do with a new fact: it keeps its own date, so later ones outlast it."""
+        proposal, is_overtaken = self._brought_up_to_date(scope, proposal)
+        if is_overtaken:
+            return proposal.replace(outdated_by=self.shelf(scope).get(proposal.replaces or ""))
         rivals = self.outdated_by(scope, proposal)
         if not rivals:
             return proposal
@@ -98,6 +101,19 @@ class ReviewedFacts(FactsBySubject):
         if on_its_subject and not (same and same.subject):
             return proposal.replace(outdated_by=on_its_subject[-1])
         return proposal.replace(outdates=tuple(old for old in rivals if old not in later))
+
+    def _brought_up_to_date(self, scope: BlockScope, proposal: Proposal) -> tuple[Proposal, bool]:
+        """A correction whose fact was replaced while it waited stands against the fact that took over.
+
+        Returns the proposal, naming that fact, and whether that fact is the later of the two.
+        """
+        corrected = self.replaced(scope).get(proposal.replaces) if proposal.replaces else None
+        current = self.successor(scope, corrected) if corrected else None
+        if current is None or _were_said_together(proposal, current):
+            return proposal, False
+        proposal = proposal.replace(replaces=current.id)
+        is_news = self._same_words(scope, self._with_subject(scope, proposal)) is None
+        return proposal, is_news and proposal.at < current.at
 
     def was_rejected(self, scope: BlockScope, content: str) -> bool:
         return self.rejections(scope).get(label("content", content)) is not None
@@ -117,9 +133,16 @@ class ReviewedFacts(FactsBySubject):
     def approve_proposal(self, scope: BlockScope, id: str) -> Fact:
         def step() -> Fact:
             proposal = self._take(scope, id, "approve")
-            return self.restate(scope, proposal) if proposal.action == "add" else self._grant(scope, proposal)
+            return self._add(scope, proposal) if proposal.action == "add" else self._grant(scope, proposal)
 
         return scope.atomically(step)
+
+    def _add(self, scope: BlockScope, proposal: Proposal) -> Fact:
+        proposal = self._with_rivals(scope, proposal)
+        fact, later = self.restate(scope, proposal), proposal.outdated_by
+        if later and not fact.replaced_at:  # no subject joins the two, so `record` has kept both
+            return self.retire(scope, fact.replace(replaced_by=later.id), later.at)
+        return fact
 
     def _grant(self, scope: BlockScope, request: Proposal) -> Fact:
         fact = self.find_entry(scope, request.target or "")
@@ -214,6 +237,12 @@ def _merged(pending: Proposal, again: Proposal) -> Proposal:
     return pending.supported_by(again).replace(
         id=id, at=max(pending.at, again.at), created_at=again.created_at, **effect
     )
+
+
+def _were_said_together(proposal: Proposal, fact: Fact) -> bool:
+    """Whether one turn gave both, as when it splits a fact in two. Then neither corrects the other."""
+    shared_sources = set(proposal.sources) & set(fact.sources) - {proposal.replaces}
+    return proposal.at == fact.at and bool(shared_sources)
 
 
 def _wording(proposal: Proposal) -> str:
