@@ -55,6 +55,22 @@ def advice(scope):
             "Deploy! slow; Restart it; Deploy! slow; Roll back the release; Deploy",
             "What worked: Roll back the release | Avoid: Restart it (gave: slow)",
         ),
+        (
+            "curl x! expired; Clear the cache; curl x! expired; Renew the cert; curl x! expired; Reload nginx; curl x",
+            "What worked: Renew the cert → Reload nginx | Avoid: Clear the cache (gave: expired)",
+        ),
+        (
+            "curl x! 502; Raise the limit; Reload nginx; curl x! 502; Restart the app; curl x",
+            "What worked: Restart the app | Avoid: Raise the limit → Reload nginx (gave: 502)",
+        ),
+        (
+            "curl x! 502; Raise the limit; curl x! 502; Revert the limit; Restart the app; curl x",
+            "What worked: Restart the app | Avoid: Raise the limit (gave: 502)",
+        ),
+        (
+            "curl x! 502; Raise the limit; curl x! 502; Open port 80; Restart the app; curl x",
+            "What worked: Open port 80 → Restart the app | Avoid: Raise the limit (gave: 502)",
+        ),
         ("Run pytest!; Patch a! old_string not found; Patch b; Run pytest", "What worked: Patch b"),
         ("Pin y; Run pytest!; Run pytest again", "Passed when run again, with no change: Run pytest"),
         (

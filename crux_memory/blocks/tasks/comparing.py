@@ -39,6 +39,11 @@ def is_housekeeping(move: Move) -> bool:
     return move.role != "edit" and bool(known.HOUSEKEEPING.search(move.key))
 
 
+def puts_into_effect(move: Move) -> bool:
+    """Whether a step is a reload, a restart or the like, which an earlier change may have been waiting for."""
+    return move.role == "act" and bool(known.TAKING_EFFECT.search(move.key.replace("_", " ")))
+
+
 def _targets(run: Move) -> list[str]:
     arguments = run.key.lower().partition(run.runner.lower())[2].split()
     return [argument for argument in arguments if not argument.startswith("-")]

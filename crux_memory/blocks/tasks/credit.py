@@ -184,6 +184,9 @@ class _Judge:
                 for move in [move for move in self._changes[-REACH:] if doubts.get(move) is failure]:
                     del doubts[move]
 
+        if changes and all(map(comparing.puts_into_effect, changes)):
+            changes = [*self._acquit_pending(failure), *changes]
+
         credited = []
         for earlier, after in [*check.progress, (Recovery(failure, changes), None)]:
             kept = [move for move in earlier.fix if move not in self._undone and move not in self._replaced]
@@ -195,6 +198,19 @@ class _Judge:
         check.progress, check.credited = [], credited
         if run.role == "act" and not known.JUDGING.search(run.key) and self._serves_another_check(failure):
             self._changes.append(run)
+
+    def _acquit_pending(self, failure: Move) -> list[Move]:
+        """Take back the blame for the changes that a run refuted before they were in effect, and return them.
+
+        A renewed certificate fails the same check until the server is reloaded.
+        """
+        blamed = [move for move in self._changes[-REACH:] if self._refuted.get(move) is failure]
+        if blamed and comparing.puts_into_effect(blamed[-1]):  # they had their chance
+            return []
+        pending = [move for move in self._standing(blamed) if move not in self._replaced]
+        for move in pending:
+            del self._refuted[move]
+        return pending
 
     def _serves_another_check(self, failure: Move) -> bool:
         """Whether a command was first tried while a check was failing, as an install is that a test needs."""

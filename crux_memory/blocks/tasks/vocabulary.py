@@ -55,6 +55,11 @@ HOUSEKEEPING = _pattern(
     r"|cp \S+ \S+\.(?:bak|orig)$|source \S*activate|备份|respaldar|sauvegarder)|\bsichern$"
     r"|copia de seguridad|バックアップ"
 )
+#: Steps that put an earlier change into effect.
+TAKING_EFFECT = _pattern(
+    r"\b(?:re-?(?:load|start|boot|build|compile|deploy)(?:ed|ing)?|sighup|hup|reiniciar|recargar|redémarrer|recharger"
+    r"|neu ?(?:starten|laden)|riavviare|перезапустить|перезагрузить)\b|重启|重新加载|再起動|재시작"
+)
 NEW_TEST = _pattern(
     r"^(?:add|write|create) (?:an? )?(?:\w+ )?tests?\b|^reproduce|def test_|func Test|\b(?:it|test)\(['\"]"
 )
