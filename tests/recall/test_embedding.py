@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import openai
+import platformdirs
 import pytest
 
 from crux_memory import EmbeddingError, episodes, facts, local_embedder, openai_embedder
@@ -164,6 +165,25 @@ def test_the_local_embedder(ann):
     except EmbeddingError as error:
         pytest.skip(f"the model cannot be downloaded: {error}")
     assert best(log, ann, "What pet do I have?") == "I adopted a beagle"
+
+
+def test_vectors_from_the_local_models_full_weights_stay_in_use(ann):
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    if all(known["model"] != "full/MiniLM" for known in TextEmbedding.list_supported_models()):
+        source = ModelSource(hf="Xenova/all-MiniLM-L6-v2")
+        TextEmbedding.add_custom_model("full/MiniLM", PoolingType.MEAN, True, source, 384, "onnx/model.onnx")
+    try:
+        full = TextEmbedding("full/MiniLM", platformdirs.user_cache_dir("crux-memory"))
+    except ValueError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    episodes(embed=full).record_many(ann, ["I adopted a beagle", "It rained", "Thank you, that's helpful!"])
+
+    log = episodes(embed=local_embedder())
+    log.record(ann, "The invoice is overdue")
+    assert best(log, ann, "What pet do I have?") == "I adopted a beagle"
+    assert best(log, ann, "Which bill is unpaid?") == "The invoice is overdue"
 
 
 @pytest.mark.parametrize("client", [None, openai.AsyncOpenAI])

@@ -45,6 +45,8 @@ class Marker:
         return tuple(spellings.values())
 
     def _in_chunk(self, chunk: str, matches: Callable[[str], bool]) -> list[Span]:
+        if chunk.isascii() and chunk.isalpha():  # most are one word and nothing more
+            return [(0, len(chunk))] if matches(chunk) else []
         found = [(start, end) for start, end in _pieces(chunk) if matches(chunk[start:end])]
         if not found and not self._terms.isdisjoint(words.terms(words.split(chunk))):
             # Only its punctuation makes it a match, as in "U.S." or "1,000".
