@@ -30,8 +30,8 @@ R = TypeVar("R")
 
 BATCH = 256
 _QUERY_CHARACTERS = 2000
-#: The least cosine between two runs of one model. With 8-bit weights in one run, a short text can fall to 0.95.
-_SAME_MODEL = 0.9
+#: The least cosine between two runs of one model. With 8-bit weights, one word such as "Thanks" can fall to 0.91.
+_SAME_MODEL = 0.85
 _SAME_CALL = 0.001  # cosines that differ by less than this are noise, and do not tell one call from another
 
 #: An embedder, a query, and whether it goes through the plain call.
