@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Unpack, cast
 
 from crux_memory.blocks import explaining, removal, sections
 from crux_memory.blocks.base import BaseBlock, Offer, S, overdue
-from crux_memory.blocks.items import Item, Table, ToMetadata, save_draft
+from crux_memory.blocks.items import Item, Table, ToMetadata, in_thread
 from crux_memory.blocks.scope import workspace_of
 from crux_memory.blocks.search_tool import search_tool
 from crux_memory.blocks.shelf import Shelf
@@ -45,6 +45,11 @@ class Block(BaseBlock[S], Generic[E, S]):
     entry_type: ClassVar[type[Entry]] = Entry
     #: Whether the ranked entries count towards the block's size.
     counts_entries: ClassVar[bool] = True
+    #: The entry type's fields that the block works out and `record` does not take. `record_many` gives them back to
+    #: an entry that has been stored before, as one from `to_pandas` has.
+    state_fields: ClassVar[tuple[str, ...]] = ()
+    #: The arguments of `record` that hold a name or an id, for which a table may have a number.
+    name_fields: ClassVar[tuple[str, ...]] = ("id", "thread", "name", "role")
     limit: int | None = None
     ignored_settings: ClassVar[tuple[str, ...]] = ()
 
@@ -122,12 +127,13 @@ class Block(BaseBlock[S], Generic[E, S]):
     def _keep(self, scope: S, drafts: Sequence[_Draft[E]]) -> Sequence[E]:
         def step() -> Sequence[E]:
             if len(drafts) > _BULK:
-                workspace_of(scope).transaction().guard_if_absent(self.shelf(scope)._partition)
+                self.shelf(scope).read_ahead(entry.id for entry, given in drafts if given.get("id") is not None)
             kept, added = [], []
             for entry, given in drafts:
                 known = None if given.get("id") is None else self.find_entry(scope, entry.id)
                 if known is None:
-                    known = save_draft(self, scope, entry, given)
+                    # It goes through its own thread's scope, so that deleting that thread stops the write or finds it.
+                    known = self.save_entry(in_thread(scope, entry.thread), entry, given)
                     if known.id == entry.id:
                         added.append(entry.id)
                 elif known.content != entry.content:

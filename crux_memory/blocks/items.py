@@ -1,5 +1,6 @@
 """Reading the items of `record_many`, which may be the rows of a table, and those of an extractor's answer."""
 
+import functools
 import inspect
 import itertools
 import uuid
@@ -8,9 +9,9 @@ from datetime import datetime
 from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 
-from crux_memory.blocks.facts.model import Fact, FactFields
 from crux_memory.blocks.scope import BlockScope, workspace_of
 from crux_memory.errors import Declined, InvalidInput
 from crux_memory.model.entries import E, Entry, validated
@@ -24,25 +25,26 @@ Row = dict[Any, Any]
 #: Which columns go into `metadata`: those named, or with True all that are not an entry's fields.
 ToMetadata = bool | Iterable[str]
 
-#: These hold text, for which a table often has a number.
-_NAMES = ("id", "thread", "name", "role", "subject", "replaces")
 _LISTS_OF_NAMES = ("sources", "tags")
 #: The usual types of a value, which need no closer look.
 _NEVER_MISSING = frozenset({str, int, datetime, dict, list, tuple})
 _EXACT_FLOATS = 2**53  # from here on, neighbouring integers are the same float
-#: What the block works out for a new fact, and a fact that comes back from `to_pandas` already has.
-_STATE_OF_A_FACT = set(Fact.__struct_fields__) - {*Entry.__struct_fields__, *FactFields.__annotations__}
 
 
 def each_item(items: Iterable[str | Mapping[str, Any]], action: Callable[[Any, dict[str, Any]], T]) -> list[T]:
     """`action(content, other fields)` for each item, less those that the policy declines."""
 
     def act(row: Row) -> T:
-        if "scope" in row or "self" in row or not all(isinstance(name, str) for name in row):
+        if not _are_keywords(row):
             raise InvalidInput("its keys must be record's arguments; put your own fields in metadata")
         return action(row.pop("content", None), row)
 
     return _each(enumerate(rows_of(items)), act)
+
+
+def _are_keywords(row: Row) -> bool:
+    """Whether a row's keys can be passed to a block's method as keyword arguments."""
+    return "scope" not in row and "self" not in row and all(map(isinstance, row, itertools.repeat(str)))
 
 
 def _each(numbered: Iterable[tuple[int, Row]], action: Callable[[Row], T]) -> list[T]:
@@ -69,7 +71,7 @@ def rows_of(items: Any) -> list[Row]:
     rows, with_gaps = list[Row](), set[Any]()
     for item in items:
         row = {}
-        for column, value in item.items() if isinstance(item, dict | Mapping) else [("content", item)]:
+        for column, value in item.items() if isinstance(item, (dict, Mapping)) else [("content", item)]:
             if type(value) in _NEVER_MISSING:
                 row[column] = value
             elif value is None:
@@ -156,9 +158,7 @@ class Table:
             self._for_metadata: Collection[Any] = self._unknown_columns(self._known | arguments)
         else:
             self._for_metadata = check_names(to_metadata or (), "to_metadata")
-        holds_facts = issubclass(self._kind, Fact)
-        self._names = [name for name in _NAMES if holds_facts or name in Entry.__struct_fields__]
-        self._state_names = ["created_at", *(_STATE_OF_A_FACT if holds_facts else ())]
+        self._names, self._state_names = block.name_fields, ("created_at", *block.state_fields)
         self._is_reversed = False
 
     def each(self, action: Callable[[Item], T]) -> list[T]:
@@ -188,7 +188,7 @@ class Table:
     def _act(self, row: Row, action: Callable[[Item], T]) -> T:
         if self._for_metadata:
             self._move_to_metadata(row)
-        if "scope" in row or "self" in row or not all(isinstance(name, str) for name in row):
+        if not _are_keywords(row):
             raise self._unknown_columns_error()
         item = self._item(row)
         try:
@@ -220,28 +220,24 @@ class Table:
                 row[name] = as_name(row[name], name)
         for name in _LISTS_OF_NAMES:
             if isinstance(row.get(name), (list, tuple)):
-                row[name] = tuple([as_name(value, f"one of {name}") for value in row[name]])
+                row[name] = tuple([as_name(value, f"one of {name}") for value in row[name]]) if row[name] else ()
             elif name in row:
                 row[name] = as_name(row[name], name)
         if "created_at" in row and "at" not in row:  # many logs have that name for the time of a message
             row["at"] = row.pop("created_at")
 
         state = {name: row.pop(name) for name in self._state_names if name in row}
-        for name in state.keys() & {"created_at", "replaced_at"}:
-            state[name] = to_utc(in_zone(state[name], workspace_of(self._scope).timezone) or "", name)
+        for name in state:
+            if name in _time_fields(self._kind):
+                state[name] = to_utc(in_zone(state[name], workspace_of(self._scope).timezone) or "", name)
         thread = optional_name(row.pop("thread", self._scope.thread), "thread")
         return Item(in_thread(self._scope, thread), row.pop("content", None), row, state)
 
 
+@functools.cache
+def _time_fields(kind: type[Entry]) -> set[str]:
+    return {field.name for field in msgspec.structs.fields(kind) if field.type in (datetime, datetime | None)}
+
+
 def in_thread(scope: BlockScope, thread: str | None) -> Any:
     return scope if thread == scope.thread else workspace_of(scope).in_thread(thread).scope
-
-
-def save_draft(block: Any, scope: BlockScope, entry: E, given: Mapping[str, Any]) -> E:
-    """Store a draft through its own thread's scope, so that deleting that thread stops the write or finds it."""
-    scope = in_thread(scope, entry.thread)
-    if isinstance(entry, Fact) and entry.replaced_at and "history" in block.side_shelves():
-        block.shelf_of(scope, "history", block.entry_type).add(entry)  # a replaced fact must not be believed again
-        return entry
-    saved: E = block.save_entry(scope, entry, given)
-    return saved

@@ -42,6 +42,10 @@ class Shelf(Generic[E]):
         entry = self._entry(record) if record else None
         return entry if entry and self._is_visible(entry) else None
 
+    def read_ahead(self, ids: Iterable[str]) -> None:
+        """Within a transaction: say that `get` is about to be called for many ids, which are then read together."""
+        self._workspace.transaction().read_ahead(self._partition, ids)
+
     def newest(self, limit: int | None = None, offset: int = 0) -> list[E]:
         if self._per_thread:
             return self._labelled(thread_label(self._workspace.thread), limit, offset)

@@ -209,9 +209,13 @@ class Workspace:
     def check_writable(self, block: Owner) -> None:
         if self.input is None and block.namespace is not None and namespaces.needs_input(block.namespace):
             raise InvalidInput(f"{block!r} works out its namespace from input; write to it through memory.scope(...)")
-        if not self.environment.meets_guards:
-            policy = stored_settings.policy_code(self.environment.policy)
-            stored_settings.check_writable(self.store, self.memory_id, block.id, block.app_code + policy)
+        if self.environment.meets_guards:
+            return
+        code = block.app_code + stored_settings.policy_code(self.environment.policy)
+        check, passed = ("guards", block.id, code), self.transaction().draft.passed
+        if check not in passed:
+            stored_settings.check_writable(self.store, self.memory_id, block.id, code)
+            passed.add(check)
 
     def check_sources(self, home: Partition, sources: Iterable[str]) -> None:
         """Refuse what is drawn from a deleted entry, unless that has been written again since."""

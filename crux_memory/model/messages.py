@@ -45,6 +45,8 @@ class Message(Entry, frozen=True, kw_only=True):
 
     @property
     def text(self) -> str:
+        if not self.calls:
+            return self.content
         return f"\n{self.content}".removesuffix("".join(f"\n{call}" for call in self.calls))[1:]
 
     def saying(self, text: str, calls: Iterable[ToolCall]) -> "Message":
@@ -57,15 +59,16 @@ class Message(Entry, frozen=True, kw_only=True):
         return self.call_forms.get(call.id) or CallForm("function_call")
 
     def checked(self) -> Self:
+        calls, answers = self._checked_calls(), optional_name(self.answers, "answers")
+        return super().checked().replace(calls=calls, answers=answers, failed=bool(self.failed))
+
+    def _checked_calls(self) -> tuple[ToolCall, ...]:
+        if type(self.calls) is tuple and not self.calls:
+            return ()
         try:
-            calls = msgspec.convert(msgspec.to_builtins(self.calls), tuple[ToolCall, ...])
+            return msgspec.convert(msgspec.to_builtins(self.calls), tuple[ToolCall, ...])
         except (TypeError, ValueError) as error:
             raise InvalidInput(f"calls must be ToolCall objects: {error}") from None
-        return (
-            super()
-            .checked()
-            .replace(calls=calls, answers=optional_name(self.answers, "answers"), failed=bool(self.failed))
-        )
 
     def labels(self) -> Iterable[str]:
         return (thread_label(self.thread),)

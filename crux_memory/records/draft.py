@@ -1,9 +1,9 @@
 """One attempt at a transaction: its staged writes, and the versions that it relies on."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from crux_memory.stores import Partition, Record, Store, Summary, Write
+from crux_memory.stores.protocol import BulkReader
 
 #: A partition's staged records by key. None stands for a removal.
 Staged = dict[str, Record | None]
@@ -11,18 +11,10 @@ Staged = dict[str, Record | None]
 _ABSENT = Summary(size=0, head=0)
 
 
-class _Change(NamedTuple):
-    """How to undo one staged write."""
-
-    partition: Partition
-    key: str
-    was_staged: bool
-    before: Record | None
-
-
-class Savepoint(NamedTuple):
-    changes: int
-    actions: int
+#: How to undo one staged write: its partition and key, whether something was staged there before, and what.
+_Change = tuple[Partition, str, bool, Record | None]
+#: How many changes and how many actions a draft had. Every write makes both of these, so they are plain tuples.
+Savepoint = tuple[int, int]
 
 
 class Draft:
@@ -34,6 +26,8 @@ class Draft:
         self.expected: dict[tuple[Partition, str | None], int] = {}
         #: What to do once this has committed, in order. Of the actions given under one key, the first stays.
         self.afterwards: dict[Hashable, Callable[[], object]] = {}
+        #: Names for the checks that have passed, and that this attempt need not make again.
+        self.passed: set[Hashable] = set()
         self._read: dict[tuple[Partition, str], Record | None] = {}
         self._summaries: dict[Partition, Summary] = {}
         self._keys_by_prefix: dict[tuple[Partition, bytes], dict[str, None]] = {}
@@ -45,13 +39,30 @@ class Draft:
 
     def stored(self, partition: Partition, key: str) -> Record | None:
         """The committed record, guarded. A second look agrees with the first."""
-        if (partition, key) not in self._read:
-            if self.expected.get((partition, None)) == _ABSENT.head:  # that one guard covers every key
+        place = partition, key
+        if place not in self._read:
+            if self._is_expected_absent(partition):
                 return None
-            record = self.store.get(partition, key)
-            self.expected[partition, key] = record.version if record else 0
-            self._read[partition, key] = record
-        return self._read[partition, key]
+            self._note(place, self.store.get(partition, key))
+        return self._read[place]
+
+    def read_ahead(self, partition: Partition, keys: Iterable[str]) -> None:
+        """Do the reading for many calls of `stored` at once, as far as the store allows."""
+        if not self.summary(partition).head:
+            self.guard(partition)
+        if isinstance(self.store, BulkReader) and not self._is_expected_absent(partition):
+            unread = [key for key in keys if (partition, key) not in self._read]
+            found = self.store.get_many(partition, unread)
+            for key in unread:
+                self._note((partition, key), found.get(key))
+
+    def _is_expected_absent(self, partition: Partition) -> bool:
+        """If it is, that one guard covers every key."""
+        return self.expected.get((partition, None)) == _ABSENT.head
+
+    def _note(self, place: tuple[Partition, str], record: Record | None) -> None:
+        self.expected[place] = record.version if record else 0
+        self._read[place] = record
 
     def guard(self, partition: Partition) -> Summary:
         """Rely on the whole partition staying as it is, and return its committed size and head."""
@@ -94,27 +105,28 @@ class Draft:
 
     def stage(self, partition: Partition, key: str, record: Record | None, prefix: bytes) -> None:
         staged = self.staged.setdefault(partition, {})
-        self._changes.append(_Change(partition, key, key in staged, staged.get(key)))
+        self._changes.append((partition, key, key in staged, staged.get(key)))
         staged[key] = record
         if prefix:
             self._keys_by_prefix.setdefault((partition, prefix), {})[key] = None
 
     def savepoint(self) -> Savepoint:
-        return Savepoint(len(self._changes), len(self.afterwards))
+        return len(self._changes), len(self.afterwards)
 
     def changed_since(self, savepoint: Savepoint) -> list[tuple[Partition, str]]:
         """The keys that have been written or removed, each once."""
-        return list(dict.fromkeys((change.partition, change.key) for change in self._changes[savepoint.changes :]))
+        changes, _ = savepoint
+        return list(dict.fromkeys((partition, key) for partition, key, _, _ in self._changes[changes:]))
 
     def roll_back(self, savepoint: Savepoint) -> None:
-        while len(self._changes) > savepoint.changes:
-            change = self._changes.pop()
-            staged = self.staged[change.partition]
-            if change.was_staged:
-                staged[change.key] = change.before
+        changes, actions = savepoint
+        while len(self._changes) > changes:
+            partition, key, was_staged, before = self._changes.pop()
+            if was_staged:
+                self.staged[partition][key] = before
             else:
-                staged.pop(change.key, None)
-        while len(self.afterwards) > savepoint.actions:
+                self.staged[partition].pop(key, None)
+        while len(self.afterwards) > actions:
             self.afterwards.popitem()
 
     def writes(self) -> list[Write]:

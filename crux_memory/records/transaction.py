@@ -5,7 +5,7 @@ import random
 import threading
 import time
 import uuid
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 import attrs
@@ -66,6 +66,8 @@ class Transaction:
         self._thread: int | None = None  # the one that opened the `with` block
         self._steps: list[_Step] = []
         self._observations: list[_Observation] = []
+        #: What `get` gave outside any step: a body or None, by partition and key. An import makes very many of these.
+        self._bodies_seen: dict[Partition, dict[str, bytes | None]] = {}
         self._fences: dict[str, Fence] = {}
         self._lock = threading.RLock()  # the tasks started inside a `with` block share its transaction
 
@@ -106,9 +108,14 @@ class Transaction:
         if not self.is_open:
             return self.store.get(partition, key)
         with self._lock:
-            if key not in self._draft.staged.get(partition, {}):
-                self._observe(lambda draft: _body(draft.stored(partition, key)))
-            return self._draft.get(partition, key)
+            record = self._draft.get(partition, key)
+            if key not in self._draft.staged.get(partition, ()):
+                self._bodies_seen.setdefault(partition, {})[key] = _body(record)
+            return record
+
+    def read_ahead(self, partition: Partition, keys: Iterable[str]) -> None:
+        """Within a transaction: say that `get` is about to be called for many keys."""
+        self._read(lambda draft: draft.read_ahead(partition, keys))
 
     def scan(
         self, partition: Partition, prefix: bytes = b"", limit: int | None = None, offset: int = 0, guarded: bool = True
@@ -137,11 +144,6 @@ class Transaction:
         elif self.guards_all_reads:
             with self._lock:
                 self._observe(look or (lambda draft: draft.guard(partition).head))
-
-    def guard_if_absent(self, partition: Partition) -> None:
-        """If the partition does not exist, expect just that, which spares a first bulk load a read for each key."""
-        if not self._draft.summary(partition).head:
-            self._draft.guard(partition)
 
     def staged(self, partition: Partition) -> Staged:
         return self._read(lambda draft: dict(draft.staged.get(partition, {})))
@@ -188,9 +190,13 @@ class Transaction:
 
     def check_thread(self, thread: str) -> None:
         """Within a step: commit nothing if someone else has deleted the thread since this work began."""
+        check = "thread", thread
+        if check in self._draft.passed:
+            return
         home, key = deleted_threads.home(self.memory, self.namespace), deleted_threads.key_of(thread)
         if deleted_threads.number_in(self._draft.stored(home, key)) > self._fences[self.namespace].deletions:
             raise forgotten()
+        self._draft.passed.add(check)
 
     @property
     def is_for_a_turn(self) -> bool:
@@ -202,8 +208,8 @@ class Transaction:
         frame = self.frame()
         if frame is None:
             return (Transaction(self.store, self.memory, self.namespace) if self._outermost else self)._run_alone(step)
-        if frame.in_step:
-            return self._perform(step, frame)
+        if frame.in_step:  # the step around this one already marks the context
+            return self._all_or_nothing(step)
         with self._lock:  # this waits for a commit that is under way
             if self.is_open:
                 if threading.get_ident() == self._thread:
@@ -251,14 +257,19 @@ class Transaction:
             self._restart()
 
     def _perform(self, step: Callable[[], R], parent: Frame | None) -> R:
-        frame, savepoint = Frame(self, parent, is_step=True), self._draft.savepoint()
+        frame = Frame(self, parent, is_step=True)
         try:
-            return with_value(frames.entered, (frame, *frames.entered.get()), step)
+            return with_value(frames.entered, (frame, *frames.entered.get()), lambda: self._all_or_nothing(step))
+        finally:
+            frame.has_ended = True
+
+    def _all_or_nothing(self, step: Callable[[], R]) -> R:
+        savepoint = self._draft.savepoint()
+        try:
+            return step()
         except BaseException:
             self._draft.roll_back(savepoint)
             raise
-        finally:
-            frame.has_ended = True
 
     def _restart(self) -> None:
         """Stage the steps again on fresh data. If that raises, the transaction stays as it was."""
@@ -278,7 +289,12 @@ class Transaction:
     def _confirmed_draft(self) -> Draft:
         """A new draft in which the reads made outside steps have been made again, with the same results."""
         fresh = Draft(self.store)
-        if any(look(fresh) != seen for look, seen in self._observations):
+        has_changed = any(look(fresh) != seen for look, seen in self._observations) or any(
+            _body(fresh.stored(partition, key)) != body
+            for partition, bodies in self._bodies_seen.items()
+            for key, body in bodies.items()
+        )
+        if has_changed:
             raise Stale("another writer changed what this transaction had read; try again")
         return fresh
 
@@ -312,6 +328,7 @@ class Transaction:
         """Let go of everything, and call the actions that were waiting for the commit, if there was one."""
         actions = self._draft.afterwards.values() if self._outermost and self._outermost.has_succeeded else ()
         self._draft, self._steps, self._observations, self.finishers = Draft(self.store), [], [], {}
+        self._bodies_seen = {}
         while self._fences:
             self._fences.popitem()[1].release()
         for action in actions:

@@ -113,6 +113,14 @@ class Store(Protocol):
         """Release files and connections. Closing twice is harmless."""
 
 
+@runtime_checkable
+class BulkReader(Protocol):
+    """A store that also has this spares a large write a call of `get` for each key."""
+
+    def get_many(self, partition: Partition, keys: Sequence[str]) -> Mapping[str, Record]:
+        """The records under those of `keys` that have one."""
+
+
 #: A record's version, and the number of one of its passages.
 Passage = tuple[int, int]
 

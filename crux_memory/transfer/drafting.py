@@ -1,6 +1,7 @@
 """From what a reader gives to the messages that are stored."""
 
-from datetime import datetime
+from collections.abc import Hashable
+from datetime import MAXYEAR, MINYEAR, datetime
 from typing import cast
 
 from crux_memory import limits
@@ -9,7 +10,7 @@ from crux_memory.chat.injection import without_memory
 from crux_memory.llm.cutting import cut
 from crux_memory.llm.reading import read_message
 from crux_memory.llm.reasoning import without_reasoning
-from crux_memory.llm.shapes import FromFile
+from crux_memory.llm.shapes import FromFile, role_of, short_name
 from crux_memory.model.messages import Message, ToolCall
 from crux_memory.model.policy import Policy
 from crux_memory.model.secrets import redact_secrets
@@ -24,6 +25,18 @@ _SECRETS = Policy(redact=redact_secrets)
 _SURE_TO_FIT = limits.CONTENT_BYTES // 4  # characters, each of four bytes at most
 
 
+def likeness(said: Said) -> Hashable:
+    """What decides whether a message can be stored where there is no policy; or None if any part of it may.
+
+    A plain message's text, id and name are mended and never refused, and its reader has already checked its time.
+    """
+    message = said.wording.message
+    is_at_calendars_edge = said.at is not None and said.at.year in (MINYEAR, MAXYEAR)  # a zone may push it over
+    if not said.wording.is_plain or said.fact or is_at_calendars_edge or len(message["content"]) > _SURE_TO_FIT:
+        return None
+    return message["role"], said.thread, said.user
+
+
 class Drafter:
     """Drafts the messages of one file that go to one namespace."""
 
@@ -34,7 +47,7 @@ class Drafter:
     def messages(self, said: Said) -> list[Message]:
         """What to store, named and dated. If that is nothing, the report is told why."""
         raw, original, _ = said.wording
-        read = self._read(raw)
+        read = self._read_plain(raw) if said.wording.is_plain else self._read(raw)
         originals = read if original is None else self._read(original)
         if not read:
             messages.account_for(said.wording, said.position, self._report)
@@ -50,8 +63,8 @@ class Drafter:
         if said.fact:
             has_an_id = bool(said.fact.partition(":")[2])
             fields |= {"role": None, "sources": (said.fact,) if has_an_id else ()}
-        cleaned = ((id, self._cleaned(message, said)) for id, message in zip(ids, read, strict=False))
-        return [message.replace(id=id, **fields) for id, message in cleaned if message.content]
+        cleaned = [self._cleaned(message, said) for message in read]
+        return [message.replace(id=id, **fields) for id, message in zip(ids, cleaned, strict=False) if message.content]
 
     def title(self, said: Said) -> str | None:
         if said.title is None:
@@ -62,6 +75,16 @@ class Drafter:
     def _read(self, raw: FromFile) -> list[Message]:
         read = (_saying(one, without_memory(one.text)) for one in read_message(raw, self._now))
         return [message for message in read if message.content]
+
+    def _read_plain(self, raw: FromFile) -> list[Message]:
+        """Plain words of the user or the assistant have no parts, calls or results for `read_message` to look for."""
+        role = role_of(raw)
+        if role not in ("user", "assistant"):
+            return self._read(raw)
+        id, name = short_name(raw.get("id")) or "", short_name(raw.get("name"))
+        blank = Message(id=id, content="", at=self._now, created_at=self._now, role=role, name=name)
+        message = blank.saying(without_memory(raw["content"]), ())
+        return [message] if message.content else []
 
     def _cleaned(self, message: Message, said: Said) -> Message:
         if said.wording.tidy:

@@ -8,7 +8,7 @@ import functools
 import itertools
 import os
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import attrs
@@ -18,10 +18,11 @@ from crux_memory.blocks.titles import TITLES
 from crux_memory.blocks.workspace import Workspace
 from crux_memory.errors import Declined, InvalidInput
 from crux_memory.model.messages import Message
+from crux_memory.model.policy import NO_POLICY
 from crux_memory.model.turns import Turn
 from crux_memory.support.progress import Progress
 from crux_memory.transfer import reading, restoring
-from crux_memory.transfer.drafting import Drafter
+from crux_memory.transfer.drafting import Drafter, likeness
 from crux_memory.transfer.formats.said import KNOWN_FORMATS, Said
 from crux_memory.transfer.reading import blamed_on
 from crux_memory.transfer.report import NOT_TO_REMEMBER, Imported, Report
@@ -30,6 +31,7 @@ from crux_memory.transfer.sources import Sources
 T = TypeVar("T")
 
 _BATCH_BYTES = 16 << 20
+_LIKENESSES_KEPT = 1000
 
 
 class Options(NamedTuple):
@@ -154,10 +156,12 @@ class _Target:
             raise InvalidInput("this memory has no episodes block; say which block to import into")
         return block
 
-    def write(self, items: Iterable[_Item], report: Report) -> None:
+    def write(self, items: Sequence[_Item], report: Report) -> None:
         """Write the items in one transaction."""
         added_before = report.counts["added"]
         with self.workspace.with_block():
+            for block in {item.block for item in items}:
+                block.shelf(self.workspace.scope).read_ahead(item.message.id for item in items if item.block is block)
             for (block, thread), group in itertools.groupby(items, lambda item: (item.block, item.message.thread)):
                 run, workspace = list(group), self.workspace.in_thread(thread)
                 any_is_stored = self._add(workspace, block, [item.message for item in run], report.counts)
@@ -171,21 +175,31 @@ class _Target:
         scope = workspace.scope
         before = {message.id for message in messages if block.find_entry(scope, message.id)}
         new = {message.id: message for message in messages if message.id not in before}
-        fields = ("content", "id", "at", "role", "name", "metadata", "tags", "sources")
-        kept = block.import_items(
-            scope, [{name: getattr(message, name) for name in fields} for message in new.values()]
-        )
+        kept = block.import_items(scope, [_as_row(message) for message in new.values()])
         added = [entry for entry in kept if entry.id in new]  # a fact may turn out to repeat another
         counts["added"] += len(added)
         counts["declined by the policy"] += len(new) - len(kept)
         counts["already there"] += len(messages) - len(new) + len(kept) - len(added)
-        turn = Turn([new[entry.id].replace(content=entry.content, calls=()) for entry in added])
         for extractor in self._extractors:
             if before:  # an earlier import may have stopped when the model failed on these
                 scope.unguarded(functools.partial(slow_work.finish, workspace, extractor, before))
             if added:
+                turn = Turn([new[entry.id].replace(content=entry.content, calls=()) for entry in added])
                 scope.atomically(functools.partial(extractor.capture, scope, turn))
         return bool(before or kept)
+
+
+def _as_row(message: Message) -> dict[str, Any]:
+    return {
+        "content": message.content,
+        "id": message.id,
+        "at": message.at,
+        "role": message.role,
+        "name": message.name,
+        "metadata": message.metadata,
+        "tags": message.tags,
+        "sources": message.sources,
+    }
 
 
 class _Item(NamedTuple):
@@ -193,15 +207,15 @@ class _Item(NamedTuple):
     block: Block[Any]
     message: Message
     title: str | None
-    position: str
+    said: Said
 
 
 #: Says where a record goes. If nowhere, it tells the report why.
 _Route = Callable[[Said, Report], _Target | None]
 
 
-def _items(sources: Sources, route: _Route, report: Report, keep_secrets: bool, progress: Progress) -> Iterator[_Item]:
-    for file in sources.read(report, progress):
+def _items(files: Iterable[Iterable[Said]], route: _Route, report: Report, keep_secrets: bool) -> Iterator[_Item]:
+    for file in files:
         drafters: dict[_Target, Drafter] = {}
         for said in file:
             with blamed_on(said.position):
@@ -212,16 +226,25 @@ def _items(sources: Sources, route: _Route, report: Report, keep_secrets: bool, 
                 block, drafter = target.block_for(said), drafters[target]
                 messages, title = drafter.messages(said), drafter.title(said)
             for message in messages:
-                yield _Item(target, block, message, title, said.position)
+                yield _Item(target, block, message, title, said)
 
 
 def _check(sources: Sources, route: _Route, options: Options) -> InvalidInput | None:
     """Raise for a record that cannot be stored. Returns the error to raise if there is nothing to store at all."""
     report, is_empty = Report(), True
-    for item in _items(sources, route, report, options.keep_secrets, options.checking):
-        is_empty = False
-        with blamed_on(item.position), contextlib.suppress(Declined):
-            item.target.workspace.screen(item.message)
+    passed: set[Hashable] = set()
+
+    def in_doubt(file: Iterable[Said]) -> Iterator[Said]:
+        return (said for said in file if likeness(said) not in passed)
+
+    for item in _items(map(in_doubt, sources.read(report, options.checking)), route, report, options.keep_secrets):
+        is_empty, workspace = False, item.target.workspace
+        with blamed_on(item.said.position), contextlib.suppress(Declined):
+            workspace.screen(item.message)
+        if workspace.environment.policy is NO_POLICY and (alike := likeness(item.said)):
+            if len(passed) > _LIKENESSES_KEPT:
+                passed.clear()
+            passed.add(alike)
     is_as_its_owner_wished = report.counts[NOT_TO_REMEMBER] and not report.has_warnings
     if not is_empty or is_as_its_owner_wished:
         return None
@@ -233,7 +256,7 @@ def _check(sources: Sources, route: _Route, options: Options) -> InvalidInput | 
 
 def _write(sources: Sources, route: _Route, options: Options) -> Imported:
     report = Report()
-    items = _items(sources, route, report, options.keep_secrets, options.writing)
+    items = _items(sources.read(report, options.writing), route, report, options.keep_secrets)
     # With extraction, each exchange commits with what was found in it, so a rerun pays for none twice.
     for batch in _exchanges(items) if options.extract else batches(items, lambda item: len(item.message.content)):
         by_target: dict[_Target, list[_Item]] = {}

@@ -3,11 +3,8 @@
 Stores hold these ids, so the way that they are made is part of the stored format.
 """
 
-import uuid
-from collections import Counter
-
 from crux_memory.model.messages import Message
-from crux_memory.support.hashing import digest
+from crux_memory.support.hashing import digest, uuid_text
 from crux_memory.transfer.formats.said import Said, as_instant
 
 _REMEMBERED = 1_000_000  # two identical messages further apart than this count as one
@@ -22,18 +19,18 @@ class Names:
         self._previous: dict[str | int | None, str] = {}
         #: The same, carried on through the latest messages that could be read only once mended.
         self._previous_mended: dict[str | int | None, str] = {}
-        self._seen = Counter[bytes]()
+        self._seen = dict[bytes, int]()
 
     def id(self, message: Message, said: Said, *, only_mended: bool = False) -> str:
         """A message that is there `only_mended` has no bearing on the ids of those that could always be read."""
         named = said.thread if isinstance(said.thread, str) else self._default or ""
         words = (named, message.role or "", message.name or "", message.content)
         if said.is_logged:  # the thread is left out, since a resumed session repeats lines under a new name
-            return _as_id(digest(message.id, *words[1:]))
+            return uuid_text(digest(message.id, *words[1:]))
         if said.fact:  # an edit may bring back earlier words
-            return _as_id(digest(said.fact, str(as_instant(said.at)), *words))
+            return uuid_text(digest(said.fact, str(as_instant(said.at)), *words))
         if message.id:
-            return _as_id(digest(message.id, *words))
+            return uuid_text(digest(message.id, *words))
         if said.at:
             return self._unique(str(as_instant(said.at)), *words)
         # It is known by all that came before it, since "yes" can be said twice.
@@ -57,9 +54,5 @@ class Names:
         if len(self._seen) > _REMEMBERED:
             self._seen.clear()
         key = digest(*parts)
-        self._seen[key] += 1
-        return _as_id(digest(key.hex(), str(self._seen[key])))
-
-
-def _as_id(key: bytes) -> str:
-    return str(uuid.UUID(bytes=key))
+        count = self._seen[key] = self._seen.get(key, 0) + 1
+        return uuid_text(digest(key.hex(), str(count)))

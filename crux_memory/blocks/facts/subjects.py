@@ -33,6 +33,9 @@ class FactsBySubject(Block[Fact]):
     #: Whether a prompt gives the date of an entry that has not been said for a month.
     shows_age: ClassVar[bool] = True
 
+    state_fields = ("replaced_at", "replaced_by", "supports")
+    name_fields = (*Block.name_fields, "subject", "replaces")
+
     # `overdue` and `discard_entry` see to these two.
     replaced = SideShelf(Fact, name="history", expires=False)
     repeats = SideShelf(Repeat, expires=False)
@@ -45,6 +48,9 @@ class FactsBySubject(Block[Fact]):
 
     def save_entry(self, scope: BlockScope, entry: Fact, given: Mapping[str, Any]) -> Fact:
         """Keep a fact in place of those that it outdates. A repeat returns the fact that it repeats."""
+        if entry.replaced_at:  # it has come back from a table, and must not be believed again
+            self.replaced(scope).add(entry)
+            return entry
         if given.get("id") and (retried := self._retried(scope, entry)):
             return retried
         outdated, entry = self.outdated_by(scope, entry), self._with_subject(scope, entry)

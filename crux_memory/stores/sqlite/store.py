@@ -7,6 +7,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from crux_memory.errors import Conflict, InvalidInput, ReadOnly
 from crux_memory.stores import protocol
@@ -21,6 +22,7 @@ from crux_memory.support.files import check_path, new_file
 # neither are versions; and since the version is the row id, a partition's rows lie together on disk.
 _COUNTER_BITS = 34
 SCRUB_SECONDS = 10
+_KEYS_PER_QUERY = 500  # older builds of SQLite take at most 999 parameters
 
 _FIELDS = "key, sort, body, terms, vectors, version"
 _IS_PARTITION = "memory = ? AND namespace = ? AND block = ? AND kind = ?"
@@ -66,6 +68,10 @@ class SQLiteStore(Store):
         rows = self._reader.rows(f"SELECT {_FIELDS} FROM records WHERE {_IN_PARTITION} AND key = ?", (*partition, key))
         return Record(*rows[0]) if rows else None
 
+    def get_many(self, partition: Partition, keys: Sequence[str]) -> Mapping[str, Record]:
+        rows = self._reader.run(lambda db: _select(db, _FIELDS, partition, keys))
+        return {record.key: record for record in itertools.starmap(Record, rows)}
+
     def scan(
         self,
         partition: Partition,
@@ -87,7 +93,7 @@ class SQLiteStore(Store):
         return self._reader.run(lambda db: self._changes(db, partition, cursor))
 
     def _changes(self, db: sqlite3.Connection, partition: Partition, cursor: int) -> Changes:
-        if cursor and _version(db, partition, None) == cursor:  # the usual case needs no snapshot
+        if cursor and _head(db, partition) == cursor:  # the usual case needs no snapshot
             return Changes(cursor, False)
         db.execute("BEGIN")
         query = f"SELECT floor, head, size FROM partitions WHERE {_IS_PARTITION}"
@@ -142,21 +148,42 @@ def _page(db: sqlite3.Connection, after: int, head: int) -> list[Record]:
     return list(itertools.starmap(Record, db.execute(query, (after, head, protocol.PAGE))))
 
 
-def _version(db: sqlite3.Connection, partition: Partition, key: str | None) -> int:
-    if key is None:
-        row = db.execute(f"SELECT head FROM partitions WHERE {_IS_PARTITION}", partition).fetchone()
-    else:
-        row = db.execute(f"SELECT version FROM records WHERE {_IN_PARTITION} AND key = ?", (*partition, key)).fetchone()
+def _head(db: sqlite3.Connection, partition: Partition) -> int:
+    row = db.execute(f"SELECT head FROM partitions WHERE {_IS_PARTITION}", partition).fetchone()
     return int(row[0]) if row else 0
+
+
+def _select(db: sqlite3.Connection, columns: str, partition: Partition, keys: Sequence[str]) -> list[Any]:
+    """A row for each of the keys that has a record."""
+    rows = []
+    for start in range(0, len(keys), _KEYS_PER_QUERY):
+        some = keys[start : start + _KEYS_PER_QUERY]
+        query = f"SELECT {columns} FROM records WHERE {_IN_PARTITION} AND key IN (?{',?' * (len(some) - 1)})"
+        rows += db.execute(query, (*partition, *some)).fetchall()
+    return rows
+
+
+def _holds(db: sqlite3.Connection, expected: Expected) -> bool:
+    by_partition: dict[Partition, dict[str, int]] = {}
+    for (partition, key), version in expected.items():
+        if key is not None:
+            by_partition.setdefault(partition, {})[key] = version
+        elif _head(db, partition) != version:
+            return False
+    for partition, versions in by_partition.items():
+        found = dict.fromkeys(versions, 0)
+        found.update(_select(db, "key, version", partition, list(versions)))
+        if found != versions:
+            return False
+    return True
 
 
 def _commit(db: sqlite3.Connection, writes: Iterable[Write | Drop], expected: Expected) -> None:
     try:
         with db:  # commits at its end, or rolls back
             db.execute("BEGIN IMMEDIATE")
-            for (partition, key), version in expected.items():
-                if _version(db, partition, key) != version:
-                    raise Conflict("another writer changed what this write had read; try again")
+            if not _holds(db, expected):
+                raise Conflict("another writer changed what this write had read; try again")
             for write in writes:
                 if isinstance(write, Drop):
                     _drop(db, write)
@@ -175,12 +202,12 @@ def _write(db: sqlite3.Connection, partition: Partition, records: Mapping[str, R
     else:
         part = db.execute("INSERT INTO partitions VALUES (NULL, ?, ?, ?, ?, 0, 0, 0)", partition).lastrowid or 0
         head = floor = part << _COUNTER_BITS
-    removed = db.executemany(
-        "INSERT INTO removals SELECT ?, version FROM records WHERE part = ? AND key = ?",
-        [(version, part, key) for version, key in enumerate(records, head + 1)],
-    ).rowcount
-    if removed:
-        db.executemany("DELETE FROM records WHERE part = ? AND key = ?", [(part, key) for key in records])
+    old_versions = dict(_select(db, "key, version", partition, list(records)))
+    if old_versions:
+        numbered = enumerate(records, head + 1)
+        removals = [(version, old_versions[key]) for version, key in numbered if key in old_versions]
+        db.executemany("INSERT INTO removals VALUES (?, ?)", removals)
+        db.executemany("DELETE FROM records WHERE version = ?", [(version,) for version in old_versions.values()])
         oldest = head - protocol.REMOVALS_KEPT
         if db.execute("DELETE FROM removals WHERE version > ? AND version <= ?", (floor, oldest)).rowcount:
             floor = oldest
@@ -192,7 +219,7 @@ def _write(db: sqlite3.Connection, partition: Partition, records: Mapping[str, R
     db.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
     db.execute(
         "UPDATE partitions SET size = size + ?, head = ?, floor = ? WHERE id = ?",
-        (len(rows) - removed, head + len(records), floor, part),
+        (len(rows) - len(old_versions), head + len(records), floor, part),
     )
 
 

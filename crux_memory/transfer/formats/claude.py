@@ -68,7 +68,8 @@ def _newest_leaf(listed: list[dict[str, Any]]) -> int:
 
 
 def _wording(message: dict[str, Any], position: str, report: Report) -> Wording | None:
-    report.skip("attachments", len(parts_of(message.get("attachments"))))
+    if (attachments := message.get("attachments")) is not None:
+        report.skip("attachments", len(parts_of(attachments)))
     parts = parts_of(message.get("content"))
     plain_parts = [part for part in parts if field(part, "type") in ("text", "voice_note")]
     plain = (text_of(plain_parts, UNLIMITED) if plain_parts else "") or message.get("text")

@@ -18,6 +18,7 @@ KNOWN_FORMATS = (
 )
 
 _TIME_KEYS = ("at", "timestamp", "created_at", "create_time", "createdAt", "time", "date")
+_PLAIN_KEYS = frozenset(["role", "name", "content", "id", *_TIME_KEYS])
 _TICKS_PER_SECOND = (1, 10**3, 10**6, 10**9)
 # Times are taken to lie between 1973 and the year 5138, so the size of a number tells its unit.
 _FIRST_SECOND, _LAST_SECOND = 10**8, 10**11
@@ -36,6 +37,13 @@ class Wording(NamedTuple):
     original: FromFile | None = None
     #: Takes a program's markup out of the text, once the id is made.
     tidy: Callable[[str], str] | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is only a speaker and text, with perhaps an id and a time. Nearly all messages are."""
+        message = self.message
+        has_text = type(message.get("content")) is str and type(message.get("role")) is str
+        return has_text and self.original is None and _PLAIN_KEYS.issuperset(message)
 
 
 class Said(NamedTuple):
@@ -73,7 +81,7 @@ def time_of(record: object) -> datetime | None:
     value = field(record, *_TIME_KEYS)
     if value in (None, ""):
         return None
-    if isinstance(value, str) and len(value.strip()) != 8:  # eight digits are an ISO date
+    if isinstance(value, str) and ":" not in value and len(value.strip()) != 8:  # eight digits are an ISO date
         with contextlib.suppress(ValueError):
             value = float(value)
     if type(value) in (int, float):
