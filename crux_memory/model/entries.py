@@ -1,7 +1,6 @@
 """Entries, which blocks keep, and hits, which recall returns."""
 
 import functools
-import uuid
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, ClassVar, Generic, Self, TypedDict
@@ -15,6 +14,7 @@ from crux_memory.errors import InvalidInput
 from crux_memory.model import passages
 from crux_memory.model.why import Why
 from crux_memory.support import display
+from crux_memory.support.hashing import random_uuid
 from crux_memory.support.times import When, to_utc
 from crux_memory.support.validation import check_json, check_name, check_names, check_text, optional_name
 
@@ -109,7 +109,7 @@ def new_entry(kind: type[E], content: str, now: datetime, thread: str | None, fi
     """An entry, not yet checked. Fields that are None take their defaults."""
     given = {name: value for name, value in fields.items() if value is not None}
     if "id" not in given:
-        given["id"] = str(uuid.uuid4())
+        given["id"] = random_uuid()
     given.setdefault("at", now)
     try:
         return kind(content=content, created_at=now, thread=thread, **given)

@@ -30,7 +30,8 @@ from crux_memory.transfer.sources import Sources
 
 T = TypeVar("T")
 
-_BATCH_BYTES = 16 << 20
+#: Larger batches keep the garbage collector busy, and smaller ones rewrite more of a store's index.
+_BATCH_BYTES = 4 << 20
 _LIKENESSES_KEPT = 1000
 
 
@@ -207,14 +208,16 @@ class _Item(NamedTuple):
     block: Block[Any]
     message: Message
     title: str | None
-    said: Said
 
 
 #: Says where a record goes. If nowhere, it tells the report why.
 _Route = Callable[[Said, Report], _Target | None]
 
 
-def _items(files: Iterable[Iterable[Said]], route: _Route, report: Report, keep_secrets: bool) -> Iterator[_Item]:
+def _items(
+    files: Iterable[Iterable[Said]], route: _Route, report: Report, keep_secrets: bool
+) -> Iterator[tuple[Said, _Item]]:
+    """Each message to store, with the record that it came from."""
     for file in files:
         drafters: dict[_Target, Drafter] = {}
         for said in file:
@@ -226,22 +229,24 @@ def _items(files: Iterable[Iterable[Said]], route: _Route, report: Report, keep_
                 block, drafter = target.block_for(said), drafters[target]
                 messages, title = drafter.messages(said), drafter.title(said)
             for message in messages:
-                yield _Item(target, block, message, title, said)
+                yield said, _Item(target, block, message, title)
 
 
 def _check(sources: Sources, route: _Route, options: Options) -> InvalidInput | None:
     """Raise for a record that cannot be stored. Returns the error to raise if there is nothing to store at all."""
     report, is_empty = Report(), True
+    # A policy must see every message. Without one, a message that is like one that has passed needs no drafting.
     passed: set[Hashable] = set()
 
     def in_doubt(file: Iterable[Said]) -> Iterator[Said]:
         return (said for said in file if likeness(said) not in passed)
 
-    for item in _items(map(in_doubt, sources.read(report, options.checking)), route, report, options.keep_secrets):
+    files = map(in_doubt, sources.read(report, options.checking))
+    for said, item in _items(files, route, report, options.keep_secrets):
         is_empty, workspace = False, item.target.workspace
-        with blamed_on(item.said.position), contextlib.suppress(Declined):
+        with blamed_on(said.position), contextlib.suppress(Declined):
             workspace.screen(item.message)
-        if workspace.environment.policy is NO_POLICY and (alike := likeness(item.said)):
+        if workspace.environment.policy is NO_POLICY and (alike := likeness(said)):
             if len(passed) > _LIKENESSES_KEPT:
                 passed.clear()
             passed.add(alike)
@@ -256,7 +261,8 @@ def _check(sources: Sources, route: _Route, options: Options) -> InvalidInput | 
 
 def _write(sources: Sources, route: _Route, options: Options) -> Imported:
     report = Report()
-    items = _items(sources.read(report, options.writing), route, report, options.keep_secrets)
+    files = sources.read(report, options.writing)
+    items = (item for _, item in _items(files, route, report, options.keep_secrets))
     # With extraction, each exchange commits with what was found in it, so a rerun pays for none twice.
     for batch in _exchanges(items) if options.extract else batches(items, lambda item: len(item.message.content)):
         by_target: dict[_Target, list[_Item]] = {}

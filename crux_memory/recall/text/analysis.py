@@ -20,7 +20,6 @@ VERSION = _REVISION << 8 | zlib.crc32(Stemmer.version().encode()) & 0xFF
 
 #: An entry's sketch has a bit set for each term of its first passage, so that entries can be compared without text.
 SKETCH_BITS = 256
-_SKETCH_BIT = [1 << place for place in range(SKETCH_BITS)]
 #: An analysis starts with its version and the revision of its passages. Then come the entry's passages, characters,
 #: speaker and thread, its sketch, and a byte for each trait.
 HEADER = struct.Struct(f"<HBHIII{SKETCH_BITS // 8}s{traits.COUNT}B")
@@ -40,13 +39,8 @@ def analyse(entry: Entry) -> bytes:
     if entry.keywords:
         words_by_passage[0] += words.split(entry.keywords)
     postings: list[bytes] = []
-    sketch = 0
     for number, passage_words in enumerate(words_by_passage):
-        counts = Counter(words.terms(passage_words))
-        postings.append(_postings(number, counts))
-        if number == 0:
-            for term in counts:
-                sketch |= _SKETCH_BIT[term % SKETCH_BITS]
+        postings.append(_postings(number, Counter(words.terms(passage_words))))
         # Loose terms have a count of 0, so that they add nothing to the passage's length.
         if loose_terms := inflections.stored(passage_words):
             postings.append(_postings(number, dict.fromkeys(sorted(loose_terms), 0)))
@@ -54,7 +48,7 @@ def analyse(entry: Entry) -> bytes:
     thread = zlib.crc32((entry.thread or "").encode())
     header = HEADER.pack(
         *(VERSION, passages.REVISION, len(words_by_passage), len(entry.content), speaker, thread),
-        sketch.to_bytes(SKETCH_BITS // 8),
+        _sketch(postings[0]),
         *traits.measure(entry, words_by_passage[0]),
     )
     return header + b"".join(postings)
@@ -67,6 +61,14 @@ def _postings(passage_number: int, counts: dict[int, int]) -> bytes:
     halves[0::2] = [passage + (count if count < MAX_COUNT else MAX_COUNT) for count in counts.values()]
     halves[1::2] = counts
     return struct.pack(f"<{len(halves)}I", *halves)
+
+
+def _sketch(postings: bytes) -> bytes:
+    """The lowest byte of each term says which bit to set. Setting digits spares arithmetic on a large number."""
+    digits, one = bytearray(b"0" * SKETCH_BITS), ord("1")
+    for lowest_byte in postings[TERM_SHIFT // 8 :: 8]:
+        digits[lowest_byte] = one
+    return int(digits[::-1], 2).to_bytes(SKETCH_BITS // 8)
 
 
 def is_current(record: Record) -> bool:
@@ -103,7 +105,7 @@ def _speaker(name: str | None, role: str | None) -> int:
     name_words = words.split(name or "")
     if name_words:
         first_name = name_words[0][:2] if words.is_unspaced(name_words[0]) else name_words[0]
-        name_terms = list(words.terms([first_name]))
+        name_terms = words.terms([first_name])
         if name_terms:
             return name_terms[-1]  # a pair of characters comes after the single ones
     return zlib.crc32(f"{role} {name}".encode())

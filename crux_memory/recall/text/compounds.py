@@ -135,10 +135,13 @@ def find(text: str) -> list[str]:
     return found + _spaced_thousands(text) if has_spaced_thousands else found
 
 
-def _in_run(run: str) -> tuple[list[str], list[str]]:
-    """The further words of a run of characters without spaces, and its acronyms."""
+def _in_run(run: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The further words of a run of characters without spaces, and its acronyms.
+
+    They are tuples, which the garbage collector need not visit again while they are in the cache.
+    """
     finders = (_camel_case, _snake_case, _dotted_acronyms, _with_signs, _with_leading_dot, _numbers)
-    return [word for finder in finders for word in finder(run)], _ACRONYM.findall(run)
+    return tuple(word for finder in finders for word in finder(run)), tuple(_ACRONYM.findall(run))
 
 
 _cached_in_run = functools.lru_cache(1 << 14)(_in_run)

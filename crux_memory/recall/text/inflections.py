@@ -92,7 +92,7 @@ def _sought(word: str, name: str) -> tuple[int, ...]:
 def bare_forms(word: str) -> list[int]:
     """The ordinary terms of a word without its telling ending, by which "Katzen" finds a note of just "Katze"."""
     telling, _ = _unsure_stems(word)
-    return list(words.terms([stem + vowel for stem in telling for vowel in ("", "e")]))
+    return words.terms([stem + vowel for stem in telling for vowel in ("", "e")])
 
 
 def _unsure_stems(word: str) -> tuple[list[str], list[str]]:

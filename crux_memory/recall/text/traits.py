@@ -51,6 +51,7 @@ QUESTION_MARK = re.compile(f"[{_QUESTION_MARKS}]")
 _SENTENCE = re.compile(r"[^.!?\n。！？؟]+[?？؟]?")
 _NAME = re.compile(r" (?<=[a-z] )[A-Z][a-z]")  # a capital in the middle of a sentence
 _DIGIT = re.compile(r"\d")
+_ASCII_DIGIT = re.compile("[0-9]")  # it is searched for several times as fast
 
 
 def measure(entry: Entry, opening: list[str]) -> list[int]:
@@ -77,7 +78,7 @@ def measure(entry: Entry, opening: list[str]) -> list[int]:
     traits[PERSONAL] = FULL * about_self // (about_self + about_other + 1)
     traits[TIMELY] = FULL * (not _TIMES.isdisjoint(telling))
     traits[NAMES] = FULL * min(len(_NAME.findall(text)), 2) // 2
-    traits[DIGITS] = FULL * bool(_DIGIT.search(text))
+    traits[DIGITS] = FULL * bool((_ASCII_DIGIT if text.isascii() else _DIGIT).search(text))
     traits[INSTRUCTION] = FULL * bool(traits[USER] and _INSTRUCTION.search(text.lower()))
     if about_self:
         traits[ABOUT_SELF] = FULL * (not asks or _states_of_self(text))

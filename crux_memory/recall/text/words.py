@@ -1,9 +1,11 @@
 """Text to terms, in any script. Changing the terms that a text gives means raising `analysis._REVISION`."""
 
+import functools
 import itertools
+import operator
 import re
+import threading
 import zlib
-from collections.abc import Iterator
 
 import Stemmer
 
@@ -69,21 +71,21 @@ def without_clitics(word: str) -> str:
     return _CLITIC.sub("", word.strip("'")) if "'" in word else word
 
 
-def terms(words: list[str]) -> Iterator[int]:
+def terms(words: list[str]) -> list[int]:
     """A 32-bit hash for each stem, and for each character and adjacent pair in a script without spaces."""
-    return itertools.chain.from_iterable(map(_TERMS_OF_WORD.__getitem__, words))
+    return functools.reduce(operator.iadd, map(_TERMS_OF_WORD.__getitem__, words), [])  # the quickest way to flatten
 
 
 def _terms(word: str) -> tuple[int, ...]:
     found: list[str] = []
-    for position, run in enumerate(_UNSPACED.split(word)):
+    for position, run in enumerate([word] if word.isascii() else _UNSPACED.split(word)):
         is_unspaced_run = position % 2 == 1  # `split` puts what the pattern matched at the odd positions
         if is_unspaced_run:
             found += run
             found += map("".join, itertools.pairwise(run))
         else:
             found += _stems(run.strip("'"))
-    return tuple(zlib.crc32(term.encode()) for term in found)
+    return tuple(map(zlib.crc32, map(str.encode, found)))
 
 
 def _stems(word: str) -> list[str]:
@@ -94,9 +96,18 @@ def _stems(word: str) -> list[str]:
     return _english_stems([letters.plain(part) for part in parts if part and part not in STOP_WORDS])
 
 
+class _PerThread(threading.local):
+    """Threads must not share a stemmer."""
+
+    def __init__(self) -> None:
+        self.stemmer = Stemmer.Stemmer("english", 0)
+
+
+_OWN = _PerThread()
+
+
 def _english_stems(plain_words: list[str]) -> list[str]:
-    stemmer = Stemmer.Stemmer("english", 0)  # a new one each time, since threads must not share a stemmer
-    stems: list[str] = stemmer.stemWords(map(_BASE_FORMS.get, plain_words, plain_words))
+    stems: list[str] = _OWN.stemmer.stemWords(map(_BASE_FORMS.get, plain_words, plain_words))
     return stems
 
 
