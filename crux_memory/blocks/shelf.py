@@ -16,6 +16,7 @@ from crux_memory.model.messages import thread_label
 from crux_memory.recall.text.analysis import analyse
 from crux_memory.recall.vectors.embedding import Embedder
 from crux_memory.records import codec, derivation, links
+from crux_memory.records.transaction import Transaction
 from crux_memory.stores import Partition, Record, paging, protocol
 from crux_memory.support.deepening import deepening
 from crux_memory.support.hashing import digest
@@ -205,12 +206,13 @@ class Shelf(Generic[E]):
         workspace, partition = self._workspace, self._partition
         if not isinstance(entry, self._entry_type):
             raise InvalidInput(f"this shelf holds {self._entry_type.__name__} entries, not {type(entry).__name__}")
+        transaction = workspace.transaction()
         if is_new_text:
             workspace.check_writable(self._block)
             if entry.sources:
                 workspace.check_sources(partition, entry.sources)
         if workspace.thread is not None and partition.namespace == workspace.namespace:
-            self._tie_to_thread(workspace.thread, entry, old, is_new_text)
+            self._tie_to_thread(transaction, workspace.thread, entry, old, is_new_text)
         labels = _labels_of(entry)
         if self._per_thread:
             if old and not self._is_visible(self._entry(old)):
@@ -225,14 +227,15 @@ class Shelf(Generic[E]):
             record.terms = analyse(entry)
             if old and old.terms == record.terms and self._entry(old).content == entry.content:
                 record.vectors = old.vectors
-        links.put(workspace.transaction(), partition, record, links.names_of(partition, labels, entry.sources), old)
+        links.put(transaction, partition, record, links.names_of(partition, labels, entry.sources), old)
         vectors = self._vectors() if record.terms and not record.vectors else None
         if vectors:
             vectors.request()
 
-    def _tie_to_thread(self, thread: str, entry: E, old: Record | None, is_new_text: bool) -> None:
+    def _tie_to_thread(
+        self, transaction: Transaction, thread: str, entry: E, old: Record | None, is_new_text: bool
+    ) -> None:
         """See to it that deleting the thread stops this write, or later finds what it drew from the thread."""
-        transaction = self._workspace.transaction()
         if is_new_text:
             transaction.check_thread(thread)
         if transaction.is_for_a_turn and entry.needs_one_source:

@@ -1,6 +1,6 @@
 """Links: a durable index from labels and sources to entries, kept in step with every put and removal."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -41,7 +41,9 @@ def _unlink(transaction: Transaction, partition: Partition, target: str, names: 
         transaction.stage(_links_of(partition), key, None, prefix)
 
 
-def names_of(partition: Partition, labels: Iterable[str], sources: Iterable[str]) -> Names:
+def names_of(partition: Partition, labels: Sequence[str], sources: Sequence[str]) -> Names:
+    if not (labels or sources):
+        return set()
     by_label: Names = {(partition.block, partition.kind, label) for label in labels}
     return by_label | {(source,) for source in sources}
 

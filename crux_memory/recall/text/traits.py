@@ -40,16 +40,18 @@ _PREFERENCE_UNSPACED = re.compile("喜欢|喜歡|讨厌|討厭|最爱|偏好|过
 
 # How a sentence starts if it lays down a rule for later replies.
 _INSTRUCTION = re.compile(
-    r"(?:^|[.!\n。！，]\s*)(?:please,? |请)?"
+    r"(?:please,? |请)?"
     r"(?:(?:always|never|whenever|every time|from now on|going forward|in (?:the )?future|remember (?:to|that)"
     r"|(?:don['’]t|do not) ever|ab jetzt|désormais|a partir de ahora|siempre|nunca|всегда|никогда)\b"
     r"|以后|今后|每次|记住)"
 )
+# A pattern that starts with a set of characters is searched for much faster than one that may also start with "^".
+_LATER_INSTRUCTION = re.compile(rf"[.!\n。！，]\s*{_INSTRUCTION.pattern}")
 
 _QUESTION_MARKS = "?？؟"
 QUESTION_MARK = re.compile(f"[{_QUESTION_MARKS}]")
 _SENTENCE = re.compile(r"[^.!?\n。！？؟]+[?？؟]?")
-_NAME = re.compile(r" (?<=[a-z] )[A-Z][a-z]")  # a capital in the middle of a sentence
+_NAME = re.compile(r"[A-Z](?<=[a-z] [A-Z])[a-z]")  # a capital in the middle of a sentence
 _DIGIT = re.compile(r"\d")
 _ASCII_DIGIT = re.compile("[0-9]")  # it is searched for several times as fast
 
@@ -79,11 +81,15 @@ def measure(entry: Entry, opening: list[str]) -> list[int]:
     traits[TIMELY] = FULL * (not _TIMES.isdisjoint(telling))
     traits[NAMES] = FULL * min(len(_NAME.findall(text)), 2) // 2
     traits[DIGITS] = FULL * bool((_ASCII_DIGIT if text.isascii() else _DIGIT).search(text))
-    traits[INSTRUCTION] = FULL * bool(traits[USER] and _INSTRUCTION.search(text.lower()))
+    traits[INSTRUCTION] = FULL * bool(traits[USER] and _instructs(text.lower()))
     if about_self:
         traits[ABOUT_SELF] = FULL * (not asks or _states_of_self(text))
         traits[PREFERENCE] = FULL * has_preference
     return traits
+
+
+def _instructs(lower_case: str) -> bool:
+    return bool(_INSTRUCTION.match(lower_case) or _LATER_INSTRUCTION.search(lower_case))
 
 
 def _states_of_self(text: str) -> bool:
