@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from crux_memory import InvalidInput, Policy, episodes, facts, limits, redact_secrets
+from crux_memory.chat.injection import delimited
 from crux_memory.transfer import importing, reading
 
 SAMPLES = Path(__file__).with_name("exports")
@@ -135,6 +136,63 @@ def test_a_bad_record_is_named_and_nothing_is_written(ann, save, monkeypatch, ba
     with pytest.raises(InvalidInput, match=f"line 3.*{cause}"):
         ann.import_file(save(f"{json.dumps(user('fine'))}\n\n{bad}"))
     assert log.count(ann) == 0
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        user("x" * (limits.CONTENT_BYTES + 1)),
+        user("x", thread="two\nlines"),
+        user("x", tags=[""]),
+        user("x", metadata=[1]),
+        user("x", at="0001-01-01T00:30:00"),
+    ],
+    ids=["text", "thread", "tags", "metadata", "time"],
+)
+def test_a_bad_message_is_found_among_many_like_it(compose, save, monkeypatch, bad):
+    monkeypatch.setattr(importing, "_BATCH_BYTES", 1)
+    ann = compose(log).scope(user="ann", timezone="Asia/Tokyo")
+    with pytest.raises(InvalidInput, match="line 4"):
+        ann.import_file(save([user("one"), user("two"), user("three"), bad]))
+    assert log.count(ann) == 0
+
+
+def test_a_policy_checks_every_message_before_any_is_written(compose, save, monkeypatch):
+    monkeypatch.setattr(importing, "_BATCH_BYTES", 1)
+    ann = compose(log, policy=Policy(validate=lambda entry: entry.content != "bad")).scope(user="ann")
+    with pytest.raises(InvalidInput, match="line 4"):
+        ann.import_file(save([user("one"), user("two"), user("three"), user("bad")]))
+    assert log.count(ann) == 0
+
+
+def test_an_empty_message_does_not_vouch_for_its_thread(ann, save, monkeypatch):
+    monkeypatch.setattr(importing, "_BATCH_BYTES", 1)
+    with pytest.raises(InvalidInput, match="line 4"):
+        ann.import_file(save([user("one"), user("two"), user("", thread="a\nb"), user("x", thread="a\nb")]))
+    assert log.count(ann) == 0
+
+
+def test_plain_messages_are_stored_as_any_other(compose, save):
+    texts = [
+        "Hi",
+        " \n",
+        "",
+        "a <think>b</think>",
+        "<think>b</think> c",
+        "broken \ud83d",
+        delimited("known") + "\n\nHi",
+    ]
+    plain = [
+        {"role": role, "content": text, "at": "2025-03-01T09:00:00Z", **more}
+        for role in ("Human", "gpt", "tool", "system", "narrator")
+        for text in texts
+        for more in ({}, {"id": 7, "name": " Ann\nLee"})
+    ]
+    app, stored = compose(log), []
+    for name, messages in (("ann", plain), ("bob", [message | {"unread": 1} for message in plain])):
+        result = app.scope(user=name).import_file(save(json.dumps(messages)))
+        stored.append((result, [entry.replace(created_at=None) for entry in log.list(app.scope(user=name))]))
+    assert stored[0] == stored[1] and result.added > 30
 
 
 def test_files_that_cannot_be_read(ann, save, tmp_path, monkeypatch):

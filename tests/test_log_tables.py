@@ -1,10 +1,12 @@
 """`record_many` takes real log tables, and what `to_pandas` gives."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from crux_memory import InvalidInput, episodes, facts, task_episodes
+from crux_memory import Block, Entry, InvalidInput, episodes, facts, task_episodes
 
 log, known, tasks = episodes(), facts(), task_episodes()
 
@@ -55,3 +57,20 @@ def test_task_figures_are_tables_without_ids(compose):
     patterns = tasks.patterns(ann, limit=3)
     assert "&lt;grep&gt;" in patterns._repr_html_() and task.id not in patterns._repr_html_() + repr(patterns)
     assert list(patterns.to_pandas().success_rate) == [1] and "<td>1</td>" in tasks.stats(ann)._repr_html_()
+
+
+class Loan(Entry, frozen=True, kw_only=True):
+    book: str = ""
+    returned_at: datetime | None = None
+
+
+class Loans(Block[Loan]):
+    name_fields = (*Block.name_fields, "book")
+    state_fields = ("returned_at",)
+
+
+def test_a_block_says_which_columns_are_names_and_which_are_state(compose):
+    loans = Loans()
+    ann = compose(loans).scope(user="ann", timezone="Asia/Tokyo")
+    (loan,) = loans.record_many(ann, [{"content": "Emma", "book": 7, "returned_at": "2026-03-15T09:00:00"}])
+    assert (loan.book, loan.returned_at) == ("7", datetime(2026, 3, 15, tzinfo=UTC))

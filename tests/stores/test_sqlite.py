@@ -5,8 +5,8 @@ import stat
 
 import pytest
 
-from crux_memory import InvalidInput, Scope, StoreError, episodes, working_state
-from crux_memory.stores import SQLiteStore
+from crux_memory import Conflict, InvalidInput, Scope, StoreError, episodes, working_state
+from crux_memory.stores import Partition, Record, SQLiteStore, Write
 from crux_memory.stores.sqlite import connection
 from crux_memory.stores.sqlite import file as sqlite_file
 
@@ -189,3 +189,21 @@ def test_a_store_stays_where_its_link_first_pointed(tmp_path):
     store._writer.disconnect()  # as before a fork
     log.record(Scope(store, "app", "ann"), "x")
     assert log.count(Scope(tmp_path / "first.db", "app", "ann")) == 1
+
+
+def test_many_keys_are_read_expected_and_replaced_together(tmp_path):
+    home, keys = Partition("app", "ann", "log", "entries"), [str(number) for number in range(1200)]
+    with contextlib.closing(SQLiteStore(tmp_path / "m.db")) as store:
+        store.commit([Write(home, {key: Record(key, b"", b"old") for key in keys[::2]})], {})
+        found, cursor = store.get_many(home, keys), store.changes(home, 0).cursor
+        assert found == {key: store.get(home, key) for key in keys[::2]}
+        assert store.get_many(home._replace(namespace="bob"), keys) == {}
+
+        versions = {(home, key): found[key].version if key in found else 0 for key in keys}
+        replace_all = [Write(home, {key: Record(key, b"", b"new") for key in keys})]
+        for wrong in ({(home, "1198"): 0}, {(home, "1199"): 5}):
+            with pytest.raises(Conflict):
+                store.commit(replace_all, versions | wrong)
+        store.commit(replace_all, versions)
+        assert sorted(store.changes(home, cursor).removed) == sorted(old.version for old in found.values())
+        assert store.partitions()[home].size == 1200
