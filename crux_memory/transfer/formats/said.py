@@ -18,6 +18,8 @@ KNOWN_FORMATS = (
 )
 
 _TIME_KEYS = ("at", "timestamp", "created_at", "create_time", "createdAt", "time", "date")
+_THREAD_KEYS = ("thread", "thread_id", "conversation_id")
+_PLAIN_KEYS = frozenset(["role", "name", "content", "id", *_TIME_KEYS])
 _TICKS_PER_SECOND = (1, 10**3, 10**6, 10**9)
 # Times are taken to lie between 1973 and the year 5138, so the size of a number tells its unit.
 _FIRST_SECOND, _LAST_SECOND = 10**8, 10**11
@@ -36,6 +38,13 @@ class Wording(NamedTuple):
     original: FromFile | None = None
     #: Takes a program's markup out of the text, once the id is made.
     tidy: Callable[[str], str] | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is only a speaker and text, with perhaps an id and a time. Nearly all messages are."""
+        message = self.message
+        has_text = type(message.get("content")) is str and type(message.get("role")) is str
+        return has_text and self.original is None and _PLAIN_KEYS.issuperset(message)
 
 
 class Said(NamedTuple):
@@ -70,10 +79,10 @@ class Place(NamedTuple):
 
 def time_of(record: object) -> datetime | None:
     """From ISO text, or from seconds, milliseconds, microseconds or nanoseconds since 1970. None if it has no time."""
-    value = field(record, *_TIME_KEYS)
+    value = _first_of(record, _TIME_KEYS)
     if value in (None, ""):
         return None
-    if isinstance(value, str) and len(value.strip()) != 8:  # eight digits are an ISO date
+    if isinstance(value, str) and ":" not in value and len(value.strip()) != 8:  # eight digits are an ISO date
         with contextlib.suppress(ValueError):
             value = float(value)
     if type(value) in (int, float):
@@ -91,7 +100,12 @@ def as_instant(at: datetime | None) -> datetime | None:
 
 
 def thread_of(record: object) -> str | None:
-    return as_text(field(record, "thread", "thread_id", "conversation_id"))
+    return as_text(_first_of(record, _THREAD_KEYS))
+
+
+def _first_of(record: object, keys: tuple[str, ...]) -> Any:
+    """Every message is asked for keys that it mostly lacks, so those are passed over in one go."""
+    return field(record, *filter(record.__contains__, keys) if isinstance(record, dict) else keys)
 
 
 def as_text(value: object) -> str | None:
