@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from crux_memory.stores import Partition, Record, Store, Summary, Write
-from crux_memory.stores.protocol import BulkReader
+from crux_memory.stores.protocol import get_many
 
 #: A partition's staged records by key. None stands for a removal.
 Staged = dict[str, Record | None]
@@ -50,9 +50,9 @@ class Draft:
         """Do the reading for many calls of `stored` at once, as far as the store allows."""
         if not self.summary(partition).head:
             self.guard(partition)
-        if isinstance(self.store, BulkReader) and not self._is_expected_absent(partition):
+        if not self._is_expected_absent(partition):
             unread = [key for key in keys if (partition, key) not in self._read]
-            found = self.store.get_many(partition, unread)
+            found = get_many(self.store, partition, unread)
             for key in unread:
                 self._note((partition, key), found.get(key))
 

@@ -1,5 +1,6 @@
 """Links: a durable index from labels and sources to entries, kept in step with every put and removal."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -11,6 +12,7 @@ from crux_memory.support.hashing import digest
 
 KIND = "links"
 _PREFIX_BYTES = 17  # a "#" and a digest
+_READ_TOGETHER = 100  # linked records
 
 #: What a record is linked under: (block, kind, label) for a label, and (id,) for a source.
 Names = set[tuple[str, ...]]
@@ -65,11 +67,12 @@ def follow(
     transaction: Transaction, home: Partition, prefix: bytes, limit: int | None = None, offset: int = 0
 ) -> Iterator[tuple[Partition, Record]]:
     """The records that are linked under a prefix in the namespace of `home`, newest first."""
-    for link in transaction.scan(_links_of(home), prefix, limit, offset):
-        block, kind, key = msgspec.json.decode(link.body)
-        partition = Partition(home.memory, home.namespace, block, kind)
-        if record := transaction.get(partition, key):
-            yield partition, record
+    targets = [msgspec.json.decode(link.body) for link in transaction.scan(_links_of(home), prefix, limit, offset)]
+    for start in range(0, len(targets), _READ_TOGETHER):
+        for (block, kind), run in itertools.groupby(targets[start : start + _READ_TOGETHER], lambda target: target[:2]):
+            partition = Partition(home.memory, home.namespace, block, kind)
+            for record in filter(None, transaction.get_each(partition, [key for _, _, key in run])):
+                yield partition, record
 
 
 def has_any(transaction: Transaction, home: Partition, prefix: bytes) -> bool:

@@ -15,6 +15,7 @@ from crux_memory.records import deleted_threads, frames
 from crux_memory.records.draft import Draft, Savepoint, Staged
 from crux_memory.records.fence import Fence, forgotten
 from crux_memory.stores import Partition, Record, Store
+from crux_memory.stores.protocol import get_many
 from crux_memory.support.async_bridge import off_callers_loop, raise_if_cancelled, with_value
 
 R = TypeVar("R")
@@ -112,6 +113,12 @@ class Transaction:
             if key not in self._draft.staged.get(partition, ()):
                 self._bodies_seen.setdefault(partition, {})[key] = _body(record)
             return record
+
+    def get_each(self, partition: Partition, keys: Sequence[str]) -> Iterable[Record | None]:
+        """As `get` for each key. Where nothing is staged or guarded, that takes one call of the store."""
+        if self.in_step or self.is_open:
+            return (self.get(partition, key) for key in keys)
+        return map(get_many(self.store, partition, keys).get, keys)
 
     def read_ahead(self, partition: Partition, keys: Iterable[str]) -> None:
         """Within a transaction: say that `get` is about to be called for many keys."""

@@ -113,12 +113,12 @@ class Store(Protocol):
         """Release files and connections. Closing twice is harmless."""
 
 
-@runtime_checkable
-class BulkReader(Protocol):
-    """A store that also has this spares a large write a call of `get` for each key."""
-
-    def get_many(self, partition: Partition, keys: Sequence[str]) -> Mapping[str, Record]:
-        """The records under those of `keys` that have one."""
+def get_many(store: Store, partition: Partition, keys: Sequence[str]) -> Mapping[str, Record]:
+    """The records under those of `keys` that have one. A store may have a method of this name, to read them at once."""
+    if len(keys) > 1 and hasattr(store, "get_many"):
+        found: Mapping[str, Record] = store.get_many(partition, keys)
+        return found
+    return {key: record for key in keys if (record := store.get(partition, key))}
 
 
 #: A record's version, and the number of one of its passages.

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from crux_memory.errors import Conflict
 from crux_memory.stores import Drop, Partition, Record, Store, Write
+from crux_memory.stores.protocol import get_many
 from crux_memory.testing.suite import expect, raises, run
 
 HOME = Partition("memory", "ann", "block", "entries")
@@ -31,6 +32,14 @@ def a_record_comes_back_as_it_was_put(store: Store) -> None:
     found = store.get(HOME, key)
     expect(found and (found.key, found.sort, found.body, found.terms), (key, odd, odd * 5000, b"terms\0"))
     expect((store.get(HOME, key.upper()), store.partitions()[HOME].size), (None, 1))
+
+
+def many_keys_read_as_each_does_alone(store: Store) -> None:
+    keys = ["é'%_\\\"😀", "NULL", "{a,b}", *map(str, range(1200))]
+    store.commit([Write(HOME, {key: Record(key, key.encode(), key.encode()) for key in keys})], {})
+    found = get_many(store, HOME, [*keys, "absent", keys[0]])
+    expect((set(found), [found[key] for key in keys[:9]]), (set(keys), [store.get(HOME, key) for key in keys[:9]]))
+    expect(get_many(store, HOME._replace(namespace="other"), keys), {})
 
 
 def partitions_are_kept_apart(store: Store) -> None:
@@ -126,6 +135,7 @@ def racing_writers_lose_no_update(store: Store) -> None:
 
 STORE_CHECKS = (
     a_record_comes_back_as_it_was_put,
+    many_keys_read_as_each_does_alone,
     partitions_are_kept_apart,
     scan_follows_the_order_of_bytes,
     a_commit_is_all_or_nothing,

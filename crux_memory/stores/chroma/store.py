@@ -15,7 +15,18 @@ from crux_memory.stores.chroma import exact
 from crux_memory.stores.chroma.collections import ChromaIndex, State
 from crux_memory.stores.chroma.embedded import EmbeddedChroma
 from crux_memory.stores.opening import open_records
-from crux_memory.stores.protocol import Changes, Drop, Expected, Partition, Passage, Record, Store, Summary, Write
+from crux_memory.stores.protocol import (
+    Changes,
+    Drop,
+    Expected,
+    Partition,
+    Passage,
+    Record,
+    Store,
+    Summary,
+    Write,
+    get_many,
+)
 from crux_memory.stores.sqlite.read_only import write_obstacle
 from crux_memory.stores.sqlite.store import SQLiteStore
 from crux_memory.support.files import check_path
@@ -105,6 +116,9 @@ class ChromaStore(Store):
 
     def get(self, partition: Partition, key: str) -> Record | None:
         return self.records.get(partition, key)
+
+    def get_many(self, partition: Partition, keys: Sequence[str]) -> Mapping[str, Record]:
+        return get_many(self.records, partition, keys)
 
     def scan(self, partition: Partition, low: bytes = b"", high: bytes = b"\xff", **options: Any) -> Sequence[Record]:
         return self.records.scan(partition, low, high, **options)

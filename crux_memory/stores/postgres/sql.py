@@ -74,6 +74,7 @@ def _page_after(version: str) -> str:
 
 HEAD = f"SELECT head FROM crux_partitions WHERE {_HERE}"
 GET = _look_up(_FIELDS, "key", "%(key)s")
+GET_MANY = f"SELECT found.* {_EACH_KEY}, LATERAL ({_look_up(_FIELDS, 'key', 'wanted')}) found"
 PAGE = _page_after("%(after)s")
 SCAN = f"""SELECT {_FIELDS} FROM crux_records WHERE {_HERE} AND sort >= %(low)s AND sort < %(high)s
     ORDER BY sort {{direction}} LIMIT %(limit)s OFFSET %(offset)s"""

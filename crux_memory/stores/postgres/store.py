@@ -29,6 +29,9 @@ class PostgresStore(Store):
     def get(self, partition: Partition, key: str) -> Record | None:
         return next(iter(self._records(sql.GET, partition, key=key)), None)
 
+    def get_many(self, partition: Partition, keys: Sequence[str]) -> Mapping[str, Record]:
+        return {record.key: record for record in self._records(sql.GET_MANY, partition, keys=list(keys))}
+
     def scan(
         self,
         partition: Partition,
