@@ -20,7 +20,7 @@ class Promises(Block):
 
 
 if __name__ == "__main__":
-    check_block(Promises())
+    check_block(Promises(), ["I'll descale the kettle.", "I will check the orchard.", "I'll book platform nine."])
     ann = memory("support", store=InMemoryStore(), namespace="ann", blocks=[Promises()]).scope()
     ann.capture([{"role": "assistant", "content": "Thanks. I'll send the invoice on Friday."}])
     print(ann.render())

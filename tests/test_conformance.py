@@ -1,5 +1,6 @@
 import itertools
 import runpy
+import warnings
 from pathlib import Path
 
 import attrs
@@ -25,6 +26,7 @@ from crux_memory.testing import STORE_CHECKS, check_block, check_store
 @pytest.mark.parametrize(
     "kind", [Block, BaseBlock, episodes, facts, procedures, recent_messages, reflections, task_episodes, working_state]
 )
+@pytest.mark.filterwarnings("ignore:.* captured nothing")  # facts and tasks capture only what a model gives them
 def test_our_blocks_conform(kind):
     check_block(kind())
 
@@ -36,7 +38,9 @@ def test_facts_conform_with_an_extractor(write):
 
 def test_the_example_block_conforms_and_captures(capsys):
     example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "custom_block.py"), run_name="__main__")
-    check_block(example["Promises"]())
+    check_block(
+        example["Promises"](), [f"I will {deed}." for deed in ("descale kettles", "count hives", "book trains")]
+    )
     assert capsys.readouterr().out == "## Promises made\n- I'll send the invoice on Friday.\n"
 
 
@@ -208,3 +212,14 @@ def test_a_slotted_block_keeps_its_class_defaults():
     assert (Both().priority, Both(title=None).title) == (70, None)
     Both.priority = 7
     assert Both().priority == 7
+
+
+def test_samples_that_a_block_captures_nothing_of_are_reported():
+    class Questions(Block):
+        def capture(self, scope, turn):
+            self.record_many(scope, [{"content": one.content, "sources": [one.id]} for one in turn if "?" in one.text])
+
+    with pytest.warns(UserWarning, match="captured nothing"):
+        check_block(Questions())
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        check_block(Questions(), ["Is the shop open?", "Do parcels fly?", "Which plan suits bakers?"])

@@ -1,6 +1,6 @@
 """`record_many` takes real log tables, and what `to_pandas` gives."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -74,3 +74,28 @@ def test_a_block_says_which_columns_are_names_and_which_are_state(compose):
     ann = compose(loans).scope(user="ann", timezone="Asia/Tokyo")
     (loan,) = loans.record_many(ann, [{"content": "Emma", "book": 7, "returned_at": "2026-03-15T09:00:00"}])
     assert (loan.book, loan.returned_at) == ("7", datetime(2026, 3, 15, tzinfo=UTC))
+
+
+class Bill(Entry, frozen=True, kw_only=True):
+    due: datetime | None = None
+    grace: timedelta | None = None
+    receipt: int | None = None
+    is_paid: bool | None = True
+    copies: int | None = 1
+    reasons: str = ""
+
+
+class Bills(Block[Bill]):
+    pass
+
+
+@pytest.mark.parametrize("read", [lambda bills, ann: bills.list(ann), lambda bills, ann: bills.recall(ann, "bill")])
+def test_custom_fields_come_back_from_a_table_as_they_were(compose, read):
+    bills = Bills()
+    ann, ben = (compose(bills).scope(user=user) for user in ("ann", "ben"))
+    due = datetime(2026, 5, 1, tzinfo=UTC)
+    bills.record(ann, "Gas bill", due=due, grace=timedelta(3), receipt=2**53 + 1, copies=np.int64(2), reasons="winter")
+    unknown = bills.record(ann, "Water bill", is_paid=None, copies=None)
+    assert (unknown.is_paid, unknown.copies) == (None, None)
+    bills.record_many(ben, read(bills, ann).to_pandas())
+    assert {bill.id: bill for bill in bills.list(ben)} == {bill.id: bill for bill in bills.list(ann)}

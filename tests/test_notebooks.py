@@ -93,3 +93,14 @@ def test_to_and_from_pandas(compose, clock):
     assert len(log.list(ann).to_pandas()) == 4 and "content" in log.list(ann, limit=0).to_pandas()
     with pytest.raises(InvalidInput, match=r"item 1.*content"):
         log.record_many(ann, pd.DataFrame({"content": ["x", None]}))
+
+
+def test_past_facts_and_proposals_do_not_look_current(compose):
+    ann = compose(known).scope(user="ann")
+    for employer in ("Initech", "Globex"):
+        known.record(ann, f"Works at {employer}", subject="employer", pinned=True)
+    proposal = known.propose(ann, "Works at Hooli", subject="employer")
+    current, past = known.history(ann, "employer")
+    assert ("Held until" in current._repr_html_(), "Held until" in past._repr_html_()) == (False, True)
+    shown = ann.proposals.list()._repr_html_()
+    assert proposal.id in shown and "retire the pinned “<bdi>Works at Globex" in shown

@@ -14,8 +14,8 @@ import numpy as np
 
 from crux_memory.blocks.scope import BlockScope, workspace_of
 from crux_memory.errors import Declined, InvalidInput
-from crux_memory.model.entries import E, Entry, validated
-from crux_memory.model.results import REASON_PREFIX
+from crux_memory.model.entries import E, Entry, may_be_none, validated
+from crux_memory.model.results import EXACT_FLOATS, REASON_PREFIX
 from crux_memory.support.times import in_zone, to_utc
 from crux_memory.support.validation import check_names, is_missing, optional_name
 
@@ -28,7 +28,6 @@ ToMetadata = bool | Iterable[str]
 _LISTS_OF_NAMES = ("sources", "tags")
 #: The usual types of a value, which need no closer look.
 _NEVER_MISSING = frozenset({str, int, datetime, dict, list, tuple})
-_EXACT_FLOATS = 2**53  # from here on, neighbouring integers are the same float
 
 
 def each_item(items: Iterable[str | Mapping[str, Any]], action: Callable[[Any, dict[str, Any]], T]) -> list[T]:
@@ -62,8 +61,11 @@ def _each(numbered: Iterable[tuple[int, Row]], action: Callable[[Row], T]) -> li
 # Tables
 
 
-def rows_of(items: Any) -> list[Row]:
-    """A DataFrame or a list of items, as rows of Python's own values. A missing value is left out of its row."""
+def rows_of(items: Any, keeps_none: Collection[str] = ()) -> list[Row]:
+    """A DataFrame or a list of items, as rows of Python's own values.
+
+    A missing value is left out of its row, or becomes None in the columns of `keeps_none`.
+    """
     if hasattr(items, "columns") and hasattr(items, "to_dict"):  # iterating a DataFrame would give its column names
         items = _records(items)
     if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
@@ -72,17 +74,16 @@ def rows_of(items: Any) -> list[Row]:
     for item in items:
         row = {}
         for column, value in item.items() if isinstance(item, (dict, Mapping)) else [("content", item)]:
-            if type(value) in _NEVER_MISSING:
+            if type(value) in _NEVER_MISSING or (value is not None and not is_missing(value := _from_numpy(value))):
                 row[column] = value
-            elif value is None:
-                continue
-            elif not is_missing(value := _from_numpy(value)):
-                row[column] = value
-            elif isinstance(value, float):
-                with_gaps.add(column)
+            else:
+                if isinstance(value, float):
+                    with_gaps.add(column)
+                if column in keeps_none:
+                    row[column] = None
         rows.append(row)
     for column in with_gaps:  # one NaN turns a column of integers into floats
-        filled = [row for row in rows if column in row]
+        filled = [row for row in rows if row.get(column) is not None]
         if all(_is_whole(row[column]) for row in filled):
             for row in filled:
                 row[column] = int(row[column])
@@ -103,7 +104,7 @@ def _from_numpy(value: Any) -> Any:
 
 
 def _is_whole(value: object) -> bool:
-    return isinstance(value, float) and value.is_integer() and abs(value) < _EXACT_FLOATS
+    return isinstance(value, float) and value.is_integer() and abs(value) < EXACT_FLOATS
 
 
 def as_name(value: Any, what: str) -> Any:
@@ -148,7 +149,8 @@ class Table:
     """The items of one call of `record_many`."""
 
     def __init__(self, block: Any, scope: BlockScope, items: Any, to_metadata: ToMetadata) -> None:
-        self._scope, self._kind, self._rows = scope, block.entry_type, rows_of(items)
+        self._scope, self._kind = scope, block.entry_type
+        self._rows = rows_of(items, keeps_none=may_be_none(self._kind))
         self._known = set(self._kind.__struct_fields__)
         for row in self._rows:
             if "score" in row and "created_at" in row:

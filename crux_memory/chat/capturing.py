@@ -136,7 +136,8 @@ class Capture:
             self._note_declined(candidates)
             ledger = Ledger(question, self.marks.turn_id)
             match = ledger.match(sent, reply, has_tail=exchange.stop > question.position + 1, outcome=outcome)
-            if match and match.is_repeat:
+            is_from_a_deleted_thread = match is None and any(receipts.was_deleted(workspace, one) for one in asked)
+            if is_from_a_deleted_thread or (match and match.is_repeat):
                 return []
 
             start = exchanges.resume_at(workspace, raw, exchange)

@@ -58,3 +58,9 @@ def new_messages(workspace: Workspace, identified: Sequence[Identified]) -> dict
                 Receipt(id=receipt_id, content="captured", at=message.at, created_at=message.at, tombstone=tombstone)
             )
     return fresh
+
+
+def was_deleted(workspace: Workspace, identified: Identified) -> bool:
+    """Whether a message is a retry of one that was captured and has since been deleted."""
+    receipt = BOOKKEEPER.receipts(workspace.scope).get(id_for(identified.own_id)) if identified.is_named else None
+    return bool(receipt and receipt.tombstone and BOOKKEEPER.tombstones(workspace.scope).get(receipt.tombstone))

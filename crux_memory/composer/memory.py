@@ -56,7 +56,8 @@ class Memory:
         return f"Memory({self.id!r}, store={self.store!r}, blocks={list(self.blocks)})"
 
     def _repr_html_(self) -> str:
-        note = f"{len(self.scopes()):,} namespaces in {self.store!r}"
+        count = len(self.scopes())
+        note = f"{count:,} namespace{'s' * (count != 1)} in {self.store!r}"
         return display.cell(
             "blocks", self.id, note, self.blocks, catalog.Catalog(self.store, self.id, self.blocks).totals()
         )

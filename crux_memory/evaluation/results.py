@@ -51,7 +51,8 @@ class Evaluation:
 
     def __repr__(self) -> str:
         means = f"recall {self.recall:.3f}, in the prompt {self.in_prompt:.3f}, {self.tokens:,.0f} tokens"
-        return f"<Evaluation of {len(self.answers):,} questions: {means}>"
+        count = len(self.answers)
+        return f"<Evaluation of {count:,} question{'s' * (count != 1)}: {means}>"
 
     def _repr_html_(self) -> str:
         kinds = self.by_kind()

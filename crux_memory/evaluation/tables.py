@@ -11,7 +11,14 @@ from crux_memory.errors import InvalidInput
 from crux_memory.support.times import to_aware
 from crux_memory.support.validation import check_name
 
-_TURN_COLUMNS = ("content", "role", "name", "thread")
+#: Each field of a turn, and the columns that may hold it. The first that a row has is taken.
+_TURN_COLUMNS = {
+    "content": ("content",),
+    "role": ("role",),
+    "name": ("name", "speaker"),
+    "thread": ("thread", "thread_id", "conversation_id", "session_id"),
+    "at": ("at", "created_at", "timestamp", "sent_at", "date"),
+}
 _ONLY_HISTORY = "log"
 #: One id in text such as "3, 5" or "['a', 'b']", which is how a list comes back from a CSV file.
 _LISTED_ID = re.compile(r"""[^\s,;\[\]()'"]+""")
@@ -64,9 +71,11 @@ def _name(row: Row, column: str) -> str:
 
 def _turn(row: Row) -> Row:
     _required(row, "content")
-    turn = {"id": _name(row, "id")} | {column: row[column] for column in _TURN_COLUMNS if column in row}
-    at = row.get("at", row.get("created_at"))
-    return turn if at is None else turn | {"at": to_aware(at, "at")}
+    turn: Row = {"id": _name(row, "id")}
+    for field, columns in _TURN_COLUMNS.items():
+        if values := [row[column] for column in columns if column in row]:
+            turn[field] = values[0]
+    return turn | {"at": to_aware(turn["at"], "at")} if "at" in turn else turn
 
 
 def _evidence(row: Row, known: Mapping[str, object]) -> list[str]:

@@ -3,7 +3,8 @@
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any, ClassVar, Generic, Self, TypedDict
+from types import NoneType
+from typing import Any, ClassVar, Generic, Self, TypedDict, get_args
 
 import attrs
 import msgspec
@@ -106,8 +107,8 @@ class EntryFields(TypedDict, total=False):
 
 
 def new_entry(kind: type[E], content: str, now: datetime, thread: str | None, fields: Mapping[str, Any]) -> E:
-    """An entry, not yet checked. Fields that are None take their defaults."""
-    given = {name: value for name, value in fields.items() if value is not None}
+    """An entry, not yet checked. Fields that are None take their defaults, unless None is one of their values."""
+    given = {name: value for name, value in fields.items() if value is not None or name in may_be_none(kind)}
     if "id" not in given:
         given["id"] = random_uuid()
     given.setdefault("at", now)
@@ -115,6 +116,13 @@ def new_entry(kind: type[E], content: str, now: datetime, thread: str | None, fi
         return kind(content=content, created_at=now, thread=thread, **given)
     except TypeError as error:
         raise InvalidInput(f"cannot make a {kind.__name__}: {error}") from None
+
+
+@functools.cache
+def may_be_none(kind: type[Entry]) -> frozenset[str]:
+    """The fields whose type allows None though that is not their default, as in `is_paid: bool | None = True`."""
+    fields = msgspec.structs.fields(kind)
+    return frozenset(field.name for field in fields if field.default is not None and NoneType in get_args(field.type))
 
 
 @functools.cache
@@ -133,9 +141,17 @@ def as_read_back(entry: E) -> E:
     """An entry as it would come back from a store. One that could not be read there is refused."""
     kind = type(entry)
     try:
-        return msgspec.json.decode(msgspec.json.encode(entry), type=kind)
+        return msgspec.json.decode(msgspec.json.encode(entry, enc_hook=_as_builtin), type=kind)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise InvalidInput(f"this is not a valid {kind.__name__}: {error}") from None
+
+
+def _as_builtin(value: Any) -> Any:
+    """Python's own form of one of pandas' or NumPy's values, which is what a table's cells hold."""
+    for method in ("to_pydatetime", "to_pytimedelta", "tolist"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    raise TypeError(f"a {type(value).__name__} cannot be stored as JSON")
 
 
 @attrs.frozen

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 import msgspec
+import numpy as np
 
 from crux_memory.errors import CruxError
 from crux_memory.model.entries import Entry, Hit
@@ -16,6 +17,7 @@ R = TypeVar("R", bound=msgspec.Struct | Hit[Any], covariant=True)
 _SHOWN = 3
 #: What a reason's column starts with, since a reason such as "role" has the name of an entry's field.
 REASON_PREFIX = "reason_"
+EXACT_FLOATS = 2**53  # from here on, neighbouring integers are the same float
 
 if TYPE_CHECKING:  # to a type checker it is read-only, so that results of tasks are results of entries
 
@@ -46,7 +48,13 @@ class Results(SlicingList[R]):
         """A DataFrame with a row for each, and a column for each field. Hits have one for each reason too."""
         hits = [item for item in self if isinstance(item, Hit)]
         reasons = list(dict.fromkeys(reason for hit in hits for reason in hit.reasons))
-        return data_frame([_row(item, reasons) for item in self] or {name: [] for name in Entry.__struct_fields__})
+        rows = [_row(item, reasons) for item in self]
+        frame = data_frame(rows or {name: [] for name in Entry.__struct_fields__})
+        for column in frame.select_dtypes(float):  # one None turns a column of integers into floats
+            values = [row.get(column) for row in rows]
+            if any(type(value) is int and abs(value) >= EXACT_FLOATS for value in values):
+                frame[column] = np.array(values, object)
+        return frame
 
 
 def data_frame(rows: object) -> Any:
@@ -59,6 +67,7 @@ def data_frame(rows: object) -> Any:
 
 def _row(item: msgspec.Struct | Hit[Any], reasons: Sequence[str] = ()) -> dict[str, Any]:
     if isinstance(item, Hit):
+        fields = _row(item.entry)  # these win, should one have the name of a hit's column
         parts = {f"{REASON_PREFIX}{reason}": item.reasons.get(reason, 0.0) for reason in reasons}
-        return {"score": item.score, **_row(item.entry), "reasons": dict(item.reasons), **parts}
+        return {"score": item.score, **fields, "reasons": dict(item.reasons), **parts} | fields
     return msgspec.structs.asdict(item)

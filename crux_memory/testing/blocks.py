@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import tempfile
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -166,3 +167,12 @@ def check_block(block: BaseBlock, samples: Sequence[str] = SAMPLES) -> None:
     """Raise `AssertionError` unless `block` conforms. `samples` are three or more texts that it accepts."""
     checks = BLOCK_CHECKS if isinstance(block, Block) else _HOOK_CHECKS
     run(checks, lambda: contextlib.nullcontext(Case(block, samples)))
+    if type(block).capture is not BaseBlock.capture and not _captures_anything(Case(block, samples)):
+        advice = "so its capture was not checked; give samples= that it acts on"
+        warnings.warn(f"{block!r} captured nothing from the samples, {advice}", stacklevel=2)
+
+
+def _captures_anything(case: Case) -> bool:
+    for sample in case.samples:
+        case.say(case.ann, sample)
+    return bool(case.stored(case.ann))

@@ -29,10 +29,11 @@ class Names:
             return uuid_text(digest(message.id, *words[1:]))
         if said.fact:  # an edit may bring back earlier words
             return uuid_text(digest(said.fact, str(as_instant(said.at)), *words))
-        if message.id:
+        is_row_number = said.is_row and message.id.isdigit() and not said.thread
+        if message.id and not is_row_number:
             return uuid_text(digest(message.id, *words))
-        if said.at:
-            return self._unique(str(as_instant(said.at)), *words)
+        if said.at:  # a row's date with no zone counts as it is written, whichever zone it is read in
+            return self._unique(str(said.at if said.is_row and not said.at.tzinfo else as_instant(said.at)), *words)
         # It is known by all that came before it, since "yes" can be said twice.
         before, mended_before = self._previous.get(said.thread, ""), self._previous_mended.pop(said.thread, None)
         if only_mended:

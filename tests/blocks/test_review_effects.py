@@ -73,3 +73,11 @@ def test_a_rejection_covers_every_earlier_wording(ann):
     ann.proposals.reject(id)
     assert [known.propose(ann, f"likes {kind}tea") for kind in ("", "green ", "black ")] == [None] * 3
     assert not ann.proposals.count()
+
+
+@pytest.mark.parametrize(("rejected", "again"), [("Likes tea", "likes tea."), ("喜欢茶。", "喜欢茶")])
+def test_a_rejected_fact_does_not_return_with_another_ending(compose, rejected, again):
+    profile = facts()
+    ann = compose(profile).scope(user="ann")
+    ann.proposals.reject(profile.propose(ann, rejected).id)
+    assert profile.propose(ann, again) is None

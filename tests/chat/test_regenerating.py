@@ -233,3 +233,12 @@ def test_tags_and_metadata_reach_each_block_through_the_policy(compose):
 def test_bad_marks_are_refused_before_the_model_is_paid(ann, bad):
     with pytest.raises(InvalidInput):
         ann.chat(lambda messages: 1 / 0, [user("Hi")], **bad)
+
+
+def test_a_retry_from_a_deleted_thread_leaves_no_answer_behind(compose):
+    ann = compose(log).scope(user="ann", thread="t")
+    ann.capture_reply([user("I own a tandem")], "A tandem!", turn_id="1")
+    ann.delete_thread()
+    assert ann.capture_reply([user("I own a tandem")], "Nice tandem", turn_id="1") == []
+    ann.capture_reply([user("Any news?")], "None", turn_id="1")
+    assert stored(ann) == ["Any news?", "None"]

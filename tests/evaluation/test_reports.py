@@ -78,3 +78,9 @@ def test_progress_is_for_long_runs_on_a_terminal(monkeypatch, capsys, is_termina
     evaluate(asking("boiler", 121), [episodes()])
     printed = capsys.readouterr()
     assert bool(printed.err) == ("Evaluating" in printed.err) == is_shown and not printed.out
+
+
+def test_a_logs_usual_headings_give_dates_and_threads():
+    log = [{"id": 1, "content": "Rye", "speaker": "Åsa", "timestamp": "2020-01-05T10:00Z", "conversation_id": "c"}]
+    (turn,) = histories_from(log, [{"question": "Bread?", "evidence": 1}])[0]["turns"]
+    assert (turn["name"], turn["at"].year, turn["thread"]) == ("Åsa", 2020, "c")

@@ -62,7 +62,7 @@ def test_meaning_dates_and_no_match(compose):
     assert ["closest in meaning" in str(hit.why) for hit in notes.recall(ann, "puppy")] == [True, False]
     log.record(ann, "Flew a kite", at="2026-03-10T12:00Z")
     assert str(log.recall(ann, "what happened yesterday?")[0].why) == "Is from the time that the query names."
-    assert str(log.recall(ann, "zebra")[0].why) == "Is among the latest, and nothing matches the query."
+    assert str(log.recall(ann, "zebra")[0].why) == "Is ranked by its age alone, since nothing matches the query."
 
 
 def test_a_hit_displays_after_pickling_and_after_its_store_has_closed(path):

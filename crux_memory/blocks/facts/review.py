@@ -116,7 +116,10 @@ class ReviewedFacts(FactsBySubject):
         return proposal, is_news and proposal.at < current.at
 
     def was_rejected(self, scope: BlockScope, content: str) -> bool:
-        return self.rejections(scope).get(label("content", content)) is not None
+        """Only hashes are kept, so each way of ending the sentence is tried."""
+        bare = content.strip().rstrip(".!。！")
+        wordings = dict.fromkeys([content, bare, f"{bare}.", f"{bare}!", f"{bare}。"])
+        return any(self.rejections(scope).get(label("content", wording)) for wording in wordings)
 
     def pending_proposals(self, scope: BlockScope) -> Sequence[Proposal]:
         """Oldest first."""

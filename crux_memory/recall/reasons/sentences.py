@@ -37,7 +37,7 @@ class Mentions(NamedTuple):
 def clauses(hit: Hit[Any], mentions: Mentions, best_meaning: float, has_query: bool) -> tuple[str, ...]:
     """What matches in the entry itself comes first, and then what it owes to its surroundings."""
     if "recent" in hit.reasons:
-        return ("is among the latest, and nothing matches the query" if has_query else "is among the latest",)
+        return ("is ranked by its age alone, since nothing matches the query" if has_query else "is among the latest",)
     found = list(_own_words(mentions))
     if hit.reasons.get("meaning", 0) >= _CLOSE_SHARE * best_meaning > 0:
         found.append("is among the closest in meaning to the query")

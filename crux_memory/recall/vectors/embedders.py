@@ -30,9 +30,7 @@ def local_embedder(model: str = DEFAULT_LOCAL_MODEL) -> EmbedFunction:
     """A fastembed model that runs in this process. It is downloaded and loaded on first use."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # both are read when their library loads
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")  # tqdm, in a notebook, of bars that are never shown
-        require("fastembed", "local")
+    require("fastembed", "local")
     return _Local(model)
 
 
@@ -58,8 +56,11 @@ class _Local:
 @functools.cache
 def _load(model: str) -> Any:
     import platformdirs
-    from fastembed import TextEmbedding
-    from fastembed.common.model_description import ModelSource, PoolingType
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # tqdm, in a notebook, of bars that are never shown
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
 
     if model == DEFAULT_LOCAL_MODEL and all(model != known["model"] for known in TextEmbedding.list_supported_models()):
         TextEmbedding.add_custom_model(model, PoolingType.MEAN, True, ModelSource(hf=model), 384, _DEFAULT_WEIGHTS)

@@ -9,6 +9,7 @@ from crux_memory.transfer.formats.said import (
     KNOWN_FORMATS,
     Place,
     Said,
+    Wording,
     as_text,
     conversation,
     objects,
@@ -21,6 +22,12 @@ from crux_memory.transfer.report import Report
 _LIST_KEYS = ("conversations", "results", "memories")
 #: A record with one of these is in a format of this module.
 TELLING_KEYS = frozenset(["mapping", "chat_messages", "messages", "memory", "role", "from", "entities", *_LIST_KEYS])
+#: What logs call a message's fields, and what we do. Reading these would change the ids of messages already imported.
+_UNREAD_NAMES = {
+    **dict.fromkeys(["speaker", "sender", "author", "user", "username"], "name"),
+    **dict.fromkeys(["session_id", "chat_id", "session", "conversation"], "thread"),
+    **dict.fromkeys(["sent_at", "datetime", "created", "ts"], "at"),
+}
 
 
 class Records:
@@ -58,7 +65,7 @@ class Records:
         elif "role" in data or "type" in data or "from" in data:
             # In a file of several lists of messages, each list is a conversation. Negative numbers are no record's.
             thread_of_list = -place.list_number if place.list_number > 1 else None
-            wording = messages.wording(data, place.position, self._report)
+            wording = self._wording(data, place.position)
             yield Said(wording, time_of(data), place.position, thread_of(data) or thread_of_list, place.user)
         elif chatgpt.lacks_its_messages(data):
             yield from chatgpt.read(data, place, self._report)
@@ -67,11 +74,15 @@ class Records:
                 f"a record with the fields {', '.join(data)!r:.100} is in no format that we know; {KNOWN_FORMATS}"
             )
 
+    def _wording(self, message: dict[str, Any], position: str) -> Wording:
+        for name in filter(_UNREAD_NAMES.__contains__, message):
+            if message[name] and _UNREAD_NAMES[name] not in message:
+                self._report.warn(position, f"the field {name!r} is not read; rename it to {_UNREAD_NAMES[name]!r}")
+        return messages.wording(message, position, self._report)
+
     def _conversation(self, data: dict[str, Any], listed: list[dict[str, Any]], place: Place) -> Iterator[Said]:
-        wordings = (
-            messages.wording(message, f"{place.position}, message {count}", self._report)
-            for count, message in enumerate(listed, 1)
-        )
+        numbered = enumerate(listed, 1)
+        wordings = (self._wording(message, f"{place.position}, message {count}") for count, message in numbered)
         return conversation(data, wordings, place, data.get("title"))
 
     def _listed(self, data: dict[str, Any], key: str, place: Place) -> Iterator[Said]:

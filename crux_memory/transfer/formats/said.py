@@ -64,6 +64,8 @@ class Said(NamedTuple):
     fact: str | None = None
     #: Whether it is from a coding agent's log.
     is_logged: bool = False
+    #: Whether it is a table's row, whose id may be a mere row number and whose date seldom has a zone.
+    is_row: bool = False
 
 
 class Place(NamedTuple):

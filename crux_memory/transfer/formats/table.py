@@ -16,7 +16,7 @@ from crux_memory.transfer import reading
 from crux_memory.transfer.formats.messages import SPEAKERS
 from crux_memory.transfer.formats.said import KNOWN_FORMATS, Said, Wording
 from crux_memory.transfer.formats.table_dates import DateColumn
-from crux_memory.transfer.report import Report
+from crux_memory.transfer.report import UNREAD_MESSAGES, Report
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_THE_HEADER = 20
@@ -50,16 +50,29 @@ def has_header(file: Path) -> bool:
 def read(file: Path, report: Report) -> Iterator[Said]:
     header = _header(file)
     if header is None:
-        raise InvalidInput(f"{file.name} is not JSON, and has no header with a role and a content; {KNOWN_FORMATS}")
+        raise InvalidInput(_why_no_header(file))
     others = [cell for index, cell in enumerate(header.cells) if cell.strip() and index not in header.columns.values()]
     if others:
         report.warn(file.name, f"the columns {', '.join(others)!r:.200} are not read")
     dates = DateColumn(_date_of(row) for row, _ in _rows(file, header))
     for row, position in _rows(file, header):
+        if "content" not in row:
+            report.lose(UNREAD_MESSAGES, position, "the row ends before its message")
+            continue
         with reading.blamed_on(position):
             thread, title = row.get("thread"), row.get("title")
             wording, at = Wording(_message(row)), dates.read(_date_of(row))
-        yield Said(wording, at, position, thread or title, row.get("user"), title=title)
+        yield Said(wording, at, position, thread or title, row.get("user"), title=title, is_row=True)
+
+
+def _why_no_header(file: Path) -> str:
+    with reading.text(file) as text:
+        first_line = text.readline(10_000)
+    columns = _columns(re.split(f"[{_SEPARATORS}]", first_line))
+    if len(columns) < 2:
+        return f"{file.name} is not JSON, and has no header with a role and a content; {KNOWN_FORMATS}"
+    missing = "role or speaker" if "content" in columns else "content or text"
+    return f"the header of {file.name} has no column called {missing}; rename one of {first_line.strip()!r:.200}"
 
 
 def _date_of(row: dict[str, str]) -> str:
@@ -71,11 +84,11 @@ def _message(row: dict[str, str]) -> FromFile:
     role, name = row.get("role"), row.get("name")
     if role is None and name is not None:
         role, name = (known, None) if (known := _known_role(name)) else ("user", name)
-    if role is None and "content" in row:
+    if role is None and row["content"]:
         raise InvalidInput("the row has a message but no role or speaker")
     role = _known_role(role or "user") or role
     tags = [tag.strip() for tag in re.split("[,;]", row.get("tags", "")) if tag.strip()]
-    return FromFile(role=role, name=name, content=row.get("content", ""), id=row.get("id"), tags=tags)
+    return FromFile(role=role, name=name, content=row["content"], id=row.get("id"), tags=tags)
 
 
 def _known_role(cell: str) -> str | None:
@@ -107,7 +120,7 @@ def _columns(cells: list[str]) -> dict[str, int]:
 
 
 def _rows(file: Path, header: _Header) -> Iterator[tuple[dict[str, str], str]]:
-    """The cells of each row that are not blank, by their column, and the row's position."""
+    """Each row's content and its other cells that are not blank, by their column; and the row's position."""
     # The limit is one for the whole process, and by default it is lower than that on a message.
     csv.field_size_limit(max(csv.field_size_limit(), limits.IMPORT_RECORD_CHARACTERS))
     width = max(index for index, cell in enumerate(header.cells, 1) if cell.strip())
@@ -131,4 +144,7 @@ def _rows(file: Path, header: _Header) -> Iterator[tuple[dict[str, str], str]]:
             is_the_header_again = [cell.lstrip("\ufeff") for cell in cells] == [cell.strip() for cell in header.cells]
             if any(cells) and not is_the_header_again:
                 present = ((column, index) for column, index in header.columns.items() if index < len(cells))
-                yield {column: cells[index] for column, index in present if cells[index]}, position
+                yield (
+                    {column: cells[index] for column, index in present if cells[index] or column == "content"},
+                    position,
+                )
