@@ -50,12 +50,14 @@ def timed(action, *args):
     return 1000 * (time.perf_counter() - start)
 
 
-def medians(actions, inputs, seconds=5):
+def medians(actions, inputs, seconds=5, pause=0):
     """Each action's median time in ms. They take turns call by call, so none runs on a processor that it has warmed."""
     times = {name: [] for name in actions}
     for item in inputs:
         for name, action in actions.items():
             if sum(times[name]) < 1000 * seconds:
+                if pause:
+                    time.sleep(pause)
                 times[name].append(timed(action, item))
     return {name: statistics.median(found) for name, found in times.items()}
 
@@ -70,9 +72,9 @@ def _figure(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def compare(work, ours, theirs, against, inputs):
+def compare(work, ours, theirs, against, inputs, pause=0):
     """Only the two take turns, so that no third one warms the processor's caches for either."""
-    times = medians({"ours": ours, "theirs": theirs}, inputs)
+    times = medians({"ours": ours, "theirs": theirs}, inputs, pause=pause)
     row(work, times["ours"], times["theirs"], against)
 
 

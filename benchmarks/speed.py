@@ -26,6 +26,8 @@ from crux_memory.model import passages
 # The largest size that each peer loads in a few minutes.
 PEERS = {peers.Chroma: 100_000, peers.LangGraph: 10_000, peers.Mem0: 600}
 WRITES = 200
+# A model's threads keep a core busy for about half this long after a call, which would slow the other system.
+SPINNING_SECONDS = 0.07
 
 
 def in_new_process(code, *args):
@@ -302,7 +304,7 @@ def end_to_end(corpus, scratch):
         system.load(corpus.items[:600])
     for mode, peer in itertools.product(list(systems)[:2], list(systems)[2:]):
         work = f"recall at 600, embedding included, {mode}"
-        compare(work, systems[mode].recall, systems[peer].recall, peer, corpus.queries)
+        compare(work, systems[mode].recall, systems[peer].recall, peer, corpus.queries, pause=SPINNING_SECONDS)
 
 
 def main(folder, *parts):

@@ -100,7 +100,7 @@ def best(block, scope):
 )
 def test_queries_and_documents_each_go_their_own_way(compose, monkeypatch, kind, wrap):
     model = kind()
-    monkeypatch.setattr(embedders, "_load", lambda name: model)
+    monkeypatch.setattr(embedders, "_load", lambda name, threads: model)
     embed = wrap(model) if wrap else model
     log = episodes(embed=embed)
     ann = compose(log, facts(embed=embed)).scope(user="ann")

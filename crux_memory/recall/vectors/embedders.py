@@ -17,6 +17,9 @@ from crux_memory.support.async_bridge import resolve
 DEFAULT_LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
 #: Its 8-bit weights run nearly twice as fast as the full ones, and their vectors can be searched together.
 _DEFAULT_WEIGHTS = "onnx/model_quantized.onnx"
+#: Up to so many characters, it is as quick on one thread. Further threads would go on spinning after the call, which
+#: costs ten times the processor time of the call itself.
+_FOR_ONE_THREAD = 500
 
 # OpenAI takes 2,048 inputs and 300,000 tokens in a request, and 8,192 tokens in an input. A token is at least a byte.
 _REQUEST_BYTES = 300_000
@@ -42,19 +45,21 @@ class _Local:
 
     def __call__(self, texts: list[str]) -> Any:
         order = np.argsort([len(text) for text in texts])  # a batch is padded to its longest text
-        vectors = self._loaded().embed([texts[at] for at in order], batch_size=32)
+        vectors = self._loaded_for(texts).embed([texts[at] for at in order], batch_size=32)
         return np.array(list(vectors))[order.argsort()]
 
     def embed_query(self, texts: list[str]) -> Any:
-        return np.array(list(self._loaded().query_embed(texts)))
+        return np.array(list(self._loaded_for(texts).query_embed(texts)))
 
-    def _loaded(self) -> Any:
+    def _loaded_for(self, texts: list[str]) -> Any:
+        """Each number of threads takes a copy of the model, so only the small default one gets two."""
+        is_little_work = self._model == DEFAULT_LOCAL_MODEL and sum(map(len, texts)) <= _FOR_ONE_THREAD
         with _loading:
-            return _load(self._model)
+            return _load(self._model, 1 if is_little_work else None)
 
 
 @functools.cache
-def _load(model: str) -> Any:
+def _load(model: str, threads: int | None) -> Any:
     import platformdirs
 
     with warnings.catch_warnings():
@@ -69,7 +74,7 @@ def _load(model: str) -> Any:
     for known in TextEmbedding.list_supported_models():
         if known["model"].lower() == model.lower() and known["sources"]["hf"]:
             _download_quietly(known["sources"]["hf"], [known["model_file"], *known["additional_files"]], folder)
-    return TextEmbedding(model, folder)
+    return TextEmbedding(model, folder, threads)
 
 
 def _download_quietly(repository: str, files: list[str], folder: str) -> None:
