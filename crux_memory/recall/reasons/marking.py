@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from crux_memory.model.why import Span
 from crux_memory.recall.index.postings import LooseTerm
@@ -26,10 +26,12 @@ class Marker:
     def spans(self, text: str) -> list[Span]:
         """Where the matches are, in order. Those that touch or overlap are joined."""
         found: list[Span] = []
-        # A long text repeats its words.
-        in_chunk = functools.cache(functools.partial(self._in_chunk, matches=functools.cache(self._matches)))
+        in_chunk: dict[str, list[Span]] = {}  # a long text repeats its words
         for chunk in _BETWEEN_SPACES.finditer(text) if self._terms else ():
-            for start, end in in_chunk(chunk[0]):
+            written = chunk[0]
+            if written not in in_chunk:
+                in_chunk[written] = self._in_chunk(written) if self._may_be_in(written) else []
+            for start, end in in_chunk[written]:
                 start, end = chunk.start() + start, chunk.start() + end
                 if found and start <= found[-1][1]:
                     found[-1] = (found[-1][0], max(end, found[-1][1]))
@@ -44,9 +46,13 @@ class Marker:
             spellings.setdefault(text[start:end].casefold(), text[start:end])
         return tuple(spellings.values())
 
-    def _in_chunk(self, chunk: str, matches: Callable[[str], bool]) -> list[Span]:
-        if chunk.isascii() and chunk.isalpha():  # most are one word and nothing more
-            return [(0, len(chunk))] if matches(chunk) else []
+    def _may_be_in(self, chunk: str) -> bool:
+        """Most chunks are common words that match nothing, which one look-up shows."""
+        is_beyond_the_cache = bool(self._other_forms) or len(chunk) > words.LONGEST_CACHED_WORD
+        return is_beyond_the_cache or not self._terms.isdisjoint(_all_terms(chunk))
+
+    def _in_chunk(self, chunk: str) -> list[Span]:
+        matches = functools.cache(self._matches)
         found = [(start, end) for start, end in _pieces(chunk) if matches(chunk[start:end])]
         if not found and not self._terms.isdisjoint(words.terms(words.split(chunk))):
             # Only its punctuation makes it a match, as in "U.S." or "1,000".
@@ -64,6 +70,13 @@ class Marker:
             return False
         stems = [stem for form in forms for stem in inflections.sought(form, inflections.MARKERS)]
         return not self._other_forms.isdisjoint([*stems, *inflections.stored(forms)])
+
+
+@functools.lru_cache(1 << 14)
+def _all_terms(chunk: str) -> tuple[int, ...]:
+    """The terms of a chunk, taken whole and piece by piece."""
+    texts = {chunk, *(chunk[start:end] for start, end in _pieces(chunk))}
+    return tuple({term for text in texts for term in words.terms(words.split(text))})
 
 
 def _pieces(chunk: str) -> Iterator[Span]:
