@@ -27,7 +27,7 @@ ToMetadata = bool | Iterable[str]
 
 _LISTS_OF_NAMES = ("sources", "tags")
 #: The usual types of a value, which need no closer look.
-_NEVER_MISSING = frozenset({str, int, datetime, dict, list, tuple})
+_PLAIN_TYPES = frozenset({str, int, datetime, dict, list, tuple})
 
 
 def each_item(items: Iterable[str | Mapping[str, Any]], action: Callable[[Any, dict[str, Any]], T]) -> list[T]:
@@ -74,13 +74,15 @@ def rows_of(items: Any, keeps_none: Collection[str] = ()) -> list[Row]:
     for item in items:
         row = {}
         for column, value in item.items() if isinstance(item, (dict, Mapping)) else [("content", item)]:
-            if type(value) in _NEVER_MISSING or (value is not None and not is_missing(value := _from_numpy(value))):
+            if type(value) not in _PLAIN_TYPES:
+                value = _from_numpy(value)
+            if not is_missing(value):
                 row[column] = value
-            else:
-                if isinstance(value, float):
-                    with_gaps.add(column)
-                if column in keeps_none:
-                    row[column] = None
+                continue
+            if isinstance(value, float):
+                with_gaps.add(column)
+            if column in keeps_none:
+                row[column] = None
         rows.append(row)
     for column in with_gaps:  # one NaN turns a column of integers into floats
         filled = [row for row in rows if row.get(column) is not None]

@@ -64,11 +64,10 @@ class Additions:
         blocks = {part.lot: part.blank.block for part in parts}
         lacking, held = list[Choice](), set[object]()
         for choice in fitting.choose(parts, fills_with_background=fills_with_background):
-            block, forms = blocks[choice.lot], choice.forms
-            if self._held:
-                forms = tuple(one for one in forms if not self._holds(block, editions[block], *one))
+            block = blocks[choice.lot]
+            forms = tuple(one for one in choice.forms if not self._holds(block, editions[block], *one))
             if forms:
-                lacking.append(Choice(choice.lot, choice.bid, forms))
+                lacking.append(choice._replace(forms=forms))
             else:
                 held.update(line.key for line, _ in choice.forms)
         self._lines = {id(form): line for choice in lacking for line, form in choice.forms}

@@ -1,6 +1,7 @@
 """Entries, which blocks keep, and hits, which recall returns."""
 
 import functools
+import uuid
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from types import NoneType
@@ -15,9 +16,8 @@ from crux_memory.errors import InvalidInput
 from crux_memory.model import passages
 from crux_memory.model.why import Why
 from crux_memory.support import display
-from crux_memory.support.hashing import random_uuid
 from crux_memory.support.times import When, to_utc
-from crux_memory.support.validation import check_json, check_name, check_names, check_text, optional_name
+from crux_memory.support.validation import check_json, check_name, check_names, check_text, from_numpy, optional_name
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -110,7 +110,7 @@ def new_entry(kind: type[E], content: str, now: datetime, thread: str | None, fi
     """An entry, not yet checked. Fields that are None take their defaults, unless None is one of their values."""
     given = {name: value for name, value in fields.items() if value is not None or name in may_be_none(kind)}
     if "id" not in given:
-        given["id"] = random_uuid()
+        given["id"] = str(uuid.uuid4())
     given.setdefault("at", now)
     try:
         return kind(content=content, created_at=now, thread=thread, **given)
@@ -148,10 +148,10 @@ def as_read_back(entry: E) -> E:
 
 def _as_builtin(value: Any) -> Any:
     """Python's own form of one of pandas' or NumPy's values, which is what a table's cells hold."""
-    for method in ("to_pydatetime", "to_pytimedelta", "tolist"):
+    for method in ("to_pydatetime", "to_pytimedelta"):
         if hasattr(value, method):
             return getattr(value, method)()
-    raise TypeError(f"a {type(value).__name__} cannot be stored as JSON")
+    return from_numpy(value)
 
 
 @attrs.frozen

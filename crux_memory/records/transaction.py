@@ -1,12 +1,11 @@
 """Optimistic transactions: writes are staged, and commit only if what they read still holds."""
 
 import functools
-import random
 import threading
 import time
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import attrs
 
@@ -14,6 +13,8 @@ from crux_memory.errors import Conflict, InvalidInput
 from crux_memory.records import deleted_threads, frames
 from crux_memory.records.draft import Draft, Savepoint, Staged
 from crux_memory.records.fence import Fence, forgotten
+from crux_memory.records.observations import Look, Observations
+from crux_memory.records.retries import Retries
 from crux_memory.stores import Partition, Record, Store
 from crux_memory.stores.protocol import get_many
 from crux_memory.support.async_bridge import off_callers_loop, raise_if_cancelled, with_value
@@ -22,8 +23,6 @@ R = TypeVar("R")
 Frame = frames.Frame["Transaction"]
 #: Completes a partition's staged records, with their vectors, just before they commit.
 Finisher = Callable[[Sequence[Record]], None]
-
-RETRY_SECONDS = 60
 
 
 class Stale(Conflict):
@@ -36,13 +35,6 @@ class _Step:
     block: Frame
     #: Where the draft stood before it.
     start: Savepoint
-
-
-class _Observation(NamedTuple):
-    """A read that was made outside any step, and what it gave."""
-
-    look: Callable[[Draft], object]
-    seen: object
 
 
 class Transaction:
@@ -66,9 +58,7 @@ class Transaction:
         self._outermost: Frame | None = None
         self._thread: int | None = None  # the one that opened the `with` block
         self._steps: list[_Step] = []
-        self._observations: list[_Observation] = []
-        #: What `get` gave outside any step: a body or None, by partition and key. An import makes very many of these.
-        self._bodies_seen: dict[Partition, dict[str, bytes | None]] = {}
+        self._observations = Observations()
         self._fences: dict[str, Fence] = {}
         self._lock = threading.RLock()  # the tasks started inside a `with` block share its transaction
 
@@ -111,7 +101,7 @@ class Transaction:
         with self._lock:
             record = self._draft.get(partition, key)
             if key not in self._draft.staged.get(partition, ()):
-                self._bodies_seen.setdefault(partition, {})[key] = _body(record)
+                self._observations.note_record(partition, key, record)
             return record
 
     def get_each(self, partition: Partition, keys: Sequence[str]) -> Iterable[Record | None]:
@@ -144,13 +134,13 @@ class Transaction:
         self.guard(partition, lambda draft: draft.guard(partition).size)
         return self._read(lambda draft: draft.count(partition))
 
-    def guard(self, partition: Partition, look: Callable[[Draft], object] | None = None) -> None:
+    def guard(self, partition: Partition, look: Look | None = None) -> None:
         """Note that what the caller does next depends on a whole partition, or on the part that `look` reads."""
         if self.in_step:
             self._draft.guard(partition)
         elif self.guards_all_reads:
             with self._lock:
-                self._observe(look or (lambda draft: draft.guard(partition).head))
+                self._observations.note(look or (lambda draft: draft.guard(partition).head), self._draft)
 
     def staged(self, partition: Partition) -> Staged:
         return self._read(lambda draft: dict(draft.staged.get(partition, {})))
@@ -166,9 +156,6 @@ class Transaction:
             return read(self._draft)
         with self._lock:
             return read(self._draft)
-
-    def _observe(self, look: Callable[[Draft], object]) -> None:
-        self._observations.append(_Observation(look, look(self._draft)))
 
     # Writing, which only steps do
 
@@ -197,13 +184,9 @@ class Transaction:
 
     def check_thread(self, thread: str) -> None:
         """Within a step: commit nothing if someone else has deleted the thread since this work began."""
-        check = "thread", thread
-        if check in self._draft.passed:
-            return
         home, key = deleted_threads.home(self.memory, self.namespace), deleted_threads.key_of(thread)
         if deleted_threads.number_in(self._draft.stored(home, key)) > self._fences[self.namespace].deletions:
             raise forgotten()
-        self._draft.passed.add(check)
 
     @property
     def is_for_a_turn(self) -> bool:
@@ -230,7 +213,7 @@ class Transaction:
         self._outermost = outermost = Frame(self, None, is_step=False)
         try:
             self.fence_off(self.namespace)
-            retries = _Retries()
+            retries = Retries()
             while True:
                 result = self._settle(step, outermost)
                 if self._try_commit():
@@ -249,7 +232,7 @@ class Transaction:
 
     def _settle(self, step: Callable[[], R], block: Frame) -> R:
         """Perform a step. If it raises because others changed the data under it, perform it again."""
-        retries = _Retries()
+        retries = Retries()
         while True:
             start = self._draft.savepoint()
             try:
@@ -296,12 +279,7 @@ class Transaction:
     def _confirmed_draft(self) -> Draft:
         """A new draft in which the reads made outside steps have been made again, with the same results."""
         fresh = Draft(self.store)
-        has_changed = any(look(fresh) != seen for look, seen in self._observations) or any(
-            _body(fresh.stored(partition, key)) != body
-            for partition, bodies in self._bodies_seen.items()
-            for key, body in bodies.items()
-        )
-        if has_changed:
+        if not self._observations.hold_in(fresh):
             raise Stale("another writer changed what this transaction had read; try again")
         return fresh
 
@@ -334,8 +312,7 @@ class Transaction:
     def close(self) -> None:
         """Let go of everything, and call the actions that were waiting for the commit, if there was one."""
         actions = self._draft.afterwards.values() if self._outermost and self._outermost.has_succeeded else ()
-        self._draft, self._steps, self._observations, self.finishers = Draft(self.store), [], [], {}
-        self._bodies_seen = {}
+        self._draft, self._steps, self._observations, self.finishers = Draft(self.store), [], Observations(), {}
         while self._fences:
             self._fences.popitem()[1].release()
         for action in actions:
@@ -354,7 +331,7 @@ class Transaction:
             self._keep_steps(lambda block: block.is_complete)
             if self._steps and not self._draft.writes():
                 self._fences[self.namespace].check()
-            retries = _Retries()
+            retries = Retries()
             while not self._try_commit():
                 retries.pause()
                 self._restart()
@@ -400,21 +377,3 @@ def outlived() -> Conflict:
 def outside_transactions(action: Callable[[], R]) -> R:
     """Run `action` as if no transaction were open."""
     return with_value(frames.entered, (), action)
-
-
-def _body(record: Record | None) -> bytes | None:
-    return record.body if record else None
-
-
-class _Retries:
-    """Pauses that grow, until it is time to give up."""
-
-    def __init__(self) -> None:
-        self._longest, self._deadline = 0.001, 0.0
-
-    def pause(self) -> None:
-        self._deadline = self._deadline or time.monotonic() + RETRY_SECONDS
-        if time.monotonic() > self._deadline:
-            raise Conflict("other writers kept changing what this write had read; try again")
-        time.sleep(random.uniform(0, self._longest))
-        self._longest = min(2 * self._longest, 0.05)

@@ -28,8 +28,6 @@ class Line:
         self._is_long_hit = self.hit is not None and self.hit.passage_number is not None
         #: About how many characters its usual form has.
         self.size = EXCERPT_CHARACTERS if self._is_long_hit else len(text)
-        #: Whether it has forms that are `longer`.
-        self.may_grow = self._is_long_hit and offered.extent == "growing"
         self._usual: Entry | None = None
         self._least: Entry | None = None
 
@@ -63,7 +61,7 @@ class Line:
 
     def longer(self, shown: Entry, room: int) -> Iterator[Entry]:
         """The forms that show more and might fit in `room` more tokens, longest first."""
-        if self.hit is None or not self.may_grow or room < _SHORTEST_CUT:
+        if self.hit is None or not self._is_long_hit or self._offered.extent != "growing" or room < _SHORTEST_CUT:
             return
         most = len(shown.content) + 8 * room
         if len(self.whole.content) <= most:

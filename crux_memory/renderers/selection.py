@@ -156,8 +156,6 @@ class _Room:
         """Spend what is left on the rest of the entries that were cut."""
         for choice in list(self.choices):
             for line, form in choice.forms:
-                if not line.may_grow:
-                    continue
                 left = self._left(choice.lot, self._budget)
                 for longer in line.longer(form, room=left):
                     extra = self._prices.line(choice.lot, line, longer) - self._prices.line(choice.lot, line, form)
@@ -176,38 +174,27 @@ class _Room:
             if tally.lines or not bid.is_ranked or not lot.limit:
                 return False
             lines = lines[: lot.limit]  # a limit this small cannot hold a whole exchange
-        forms, price = self._longest_that_fits(lot, lines, left)
-        if not forms:
-            return False
-        self._record(Choice(lot, bid, tuple(forms)), price)
-        tally.lines += len(lines)
-        tally.standings.add(bid.standing)
-        return True
+        for forms in self._ways_to_show(lot, lines, left):
+            price = self._price(lot, forms)
+            if price <= left:
+                self._record(Choice(lot, bid, tuple(forms)), price)
+                tally.lines += len(lines)
+                tally.standings.add(bid.standing)
+                return True
+        return False
 
-    def _longest_that_fits(self, lot: Lot, lines: Sequence[Line], left: int) -> tuple[_Forms, int]:
-        """A form for each line, and their price; or no forms, if even the shortest do not fit."""
-        usual = [(line, line.usual) for line in lines]
-        if (price := self._price_within(lot, usual, left)) is not None:
-            return usual, price
+    def _ways_to_show(self, lot: Lot, lines: Sequence[Line], left: int) -> Iterator[_Forms]:
+        """From the longest to the shortest. What plainly cannot fit is not priced, since counting takes time."""
+        if all(line.may_fit(line.usual, left) for line in lines):
+            yield [(line, line.usual) for line in lines]
         is_best = self._tallies[lot].lines < _BEST_LINES
-        if (is_best or lot.is_unbroken) and any(line.least is not line.usual for line in lines):
-            least = [(line, line.least) for line in lines]
-            if (price := self._price_within(lot, least, left)) is not None:
-                return least, price
+        may_shorten = (is_best or lot.is_unbroken) and any(line.least is not line.usual for line in lines)
+        if may_shorten and all(line.may_fit(line.least, left) for line in lines):
+            yield [(line, line.least) for line in lines]
         if lot.cuts_to_fit and len(lines) == 1:
-            (line,) = lines
-            cut = line.cut_to(lambda form: self._price(lot, [(line, form)]) <= left, room=left)
-            if cut and (price := self._price_within(lot, [(line, cut)], left)) is not None:
-                return [(line, cut)], price
-        return [], 0
-
-    def _price_within(self, lot: Lot, forms: _Forms, left: int) -> int | None:
-        """None if it is over `left`. What plainly cannot fit is not priced, since counting takes time."""
-        for _, form in forms:
-            if not Line.may_fit(form, left):
-                return None
-        price = self._price(lot, forms)
-        return price if price <= left else None
+            cut = lines[0].cut_to(lambda form: self._price(lot, [(lines[0], form)]) <= left, room=left)
+            if cut:
+                yield [(lines[0], cut)]
 
     def _price(self, lot: Lot, forms: _Forms, with_heading: bool = True) -> int:
         tally, prices = self._tallies[lot], self._prices

@@ -139,7 +139,7 @@ def _plain(item: Any, levels: int, room: list[int]) -> Any:
             return msgspec.to_builtins(datetime.combine(item.date(), item.timetz()))
         if dataclasses.is_dataclass(item):  # msgspec would leave out the defaults of one that it decoded
             return _plain({field.name: getattr(item, field.name) for field in dataclasses.fields(item)}, levels, room)
-        return _plain(msgspec.to_builtins(item, enc_hook=_from_numpy), levels, room)
+        return _plain(msgspec.to_builtins(item, enc_hook=from_numpy), levels, room)
     if not levels:
         raise RecursionError
     if isinstance(item, (list, tuple)):
@@ -147,7 +147,8 @@ def _plain(item: Any, levels: int, room: list[int]) -> Any:
     return {_plain(key, levels - 1, room): _plain(inner, levels - 1, room) for key, inner in item.items()}
 
 
-def _from_numpy(item: object) -> Any:
+def from_numpy(item: object) -> Any:
+    """For msgspec's `enc_hook`."""
     if isinstance(item, np.datetime64):
         return item.astype("datetime64[us]").item()
     if isinstance(item, np.generic | np.ndarray):

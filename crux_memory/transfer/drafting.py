@@ -10,7 +10,7 @@ from crux_memory.chat.injection import without_memory
 from crux_memory.llm.cutting import cut
 from crux_memory.llm.reading import read_message
 from crux_memory.llm.reasoning import without_reasoning
-from crux_memory.llm.shapes import FromFile, role_of, short_name
+from crux_memory.llm.shapes import FromFile
 from crux_memory.model.messages import Message, ToolCall
 from crux_memory.model.policy import Policy
 from crux_memory.model.secrets import redact_secrets
@@ -47,7 +47,7 @@ class Drafter:
     def messages(self, said: Said) -> list[Message]:
         """What to store, named and dated. If that is nothing, the report is told why."""
         raw, original, _ = said.wording
-        read = self._read_plain(raw) if said.wording.is_plain else self._read(raw)
+        read = self._read(raw)
         originals = read if original is None else self._read(original)
         if not read:
             messages.account_for(said.wording, said.position, self._report)
@@ -75,16 +75,6 @@ class Drafter:
     def _read(self, raw: FromFile) -> list[Message]:
         read = (_saying(one, without_memory(one.text)) for one in read_message(raw, self._now))
         return [message for message in read if message.content]
-
-    def _read_plain(self, raw: FromFile) -> list[Message]:
-        """Plain words of the user or the assistant have no parts, calls or results for `read_message` to look for."""
-        role = role_of(raw)
-        if role not in ("user", "assistant"):
-            return self._read(raw)
-        id, name = short_name(raw.get("id")) or "", short_name(raw.get("name"))
-        blank = Message(id=id, content="", at=self._now, created_at=self._now, role=role, name=name)
-        message = blank.saying(without_memory(raw["content"]), ())
-        return [message] if message.content else []
 
     def _cleaned(self, message: Message, said: Said) -> Message:
         if said.wording.tidy:

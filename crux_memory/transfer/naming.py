@@ -3,8 +3,10 @@
 Stores hold these ids, so the way that they are made is part of the stored format.
 """
 
+import uuid
+
 from crux_memory.model.messages import Message
-from crux_memory.support.hashing import digest, uuid_text
+from crux_memory.support.hashing import digest
 from crux_memory.transfer.formats.said import Said, as_instant
 
 _REMEMBERED = 1_000_000  # two identical messages further apart than this count as one
@@ -26,12 +28,11 @@ class Names:
         named = said.thread if isinstance(said.thread, str) else self._default or ""
         words = (named, message.role or "", message.name or "", message.content)
         if said.is_logged:  # the thread is left out, since a resumed session repeats lines under a new name
-            return uuid_text(digest(message.id, *words[1:]))
+            return _as_id(digest(message.id, *words[1:]))
         if said.fact:  # an edit may bring back earlier words
-            return uuid_text(digest(said.fact, str(as_instant(said.at)), *words))
-        is_row_number = said.is_row and message.id.isdigit() and not said.thread
-        if message.id and not is_row_number:
-            return uuid_text(digest(message.id, *words))
+            return _as_id(digest(said.fact, str(as_instant(said.at)), *words))
+        if message.id:
+            return _as_id(digest(message.id, *words))
         if said.at:  # a row's date with no zone counts as it is written, whichever zone it is read in
             return self._unique(str(said.at if said.is_row and not said.at.tzinfo else as_instant(said.at)), *words)
         # It is known by all that came before it, since "yes" can be said twice.
@@ -56,4 +57,8 @@ class Names:
             self._seen.clear()
         key = digest(*parts)
         count = self._seen[key] = self._seen.get(key, 0) + 1
-        return uuid_text(digest(key.hex(), str(count)))
+        return _as_id(digest(key.hex(), str(count)))
+
+
+def _as_id(key: bytes) -> str:
+    return str(uuid.UUID(bytes=key))

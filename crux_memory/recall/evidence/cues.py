@@ -118,7 +118,7 @@ def terms_of(text: str) -> frozenset[int]:
     """The terms of some cues. In a script without spaces, a cue is its last pair of characters."""
     found: set[int] = set()
     for word in words.split(text):
-        terms = list(words.terms([word]))
+        terms = words.terms([word])
         found.update(terms[-1:] if words.is_unspaced(word) else terms)
     return frozenset(found)
 

@@ -40,7 +40,7 @@ def _words_by_term(query_words: list[str], terms: list[int]) -> dict[int, str]:
     """A word for each of `terms` that stands for a whole word."""
     wanted, found = set(terms), {}
     for word in dict.fromkeys(query_words):
-        word_terms = list(words.terms([word]))
+        word_terms = words.terms([word])
         if len(word_terms) == 1 and word_terms[0] in wanted:
             found[word_terms[0]] = word
             if len(found) == _MOST_INFLECTED:

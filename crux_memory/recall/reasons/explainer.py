@@ -70,7 +70,7 @@ class Explainer:
 
     def _plain_terms(self) -> list[int]:
         if self._terms is None:
-            return list(words.terms(words.split(self._query)))
+            return words.terms(words.split(self._query))
         return [int(term) for term in self._terms]
 
     def _read(self, hit: Hit[Any], use: Callable[[Index, int], R]) -> R | None:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from crux_memory.model.why import Span
 from crux_memory.recall.index.postings import LooseTerm
@@ -26,12 +26,10 @@ class Marker:
     def spans(self, text: str) -> list[Span]:
         """Where the matches are, in order. Those that touch or overlap are joined."""
         found: list[Span] = []
-        in_chunk: dict[str, list[Span]] = {}  # a long text repeats its words
+        # A long text repeats its words.
+        in_chunk = functools.cache(functools.partial(self._in_chunk, matches=functools.cache(self._matches)))
         for chunk in _BETWEEN_SPACES.finditer(text) if self._terms else ():
-            written = chunk[0]
-            if written not in in_chunk:
-                in_chunk[written] = self._in_chunk(written) if self._may_be_in(written) else []
-            for start, end in in_chunk[written]:
+            for start, end in in_chunk(chunk[0]):
                 start, end = chunk.start() + start, chunk.start() + end
                 if found and start <= found[-1][1]:
                     found[-1] = (found[-1][0], max(end, found[-1][1]))
@@ -51,8 +49,9 @@ class Marker:
         is_beyond_the_cache = bool(self._other_forms) or len(chunk) > words.LONGEST_CACHED_WORD
         return is_beyond_the_cache or not self._terms.isdisjoint(_all_terms(chunk))
 
-    def _in_chunk(self, chunk: str) -> list[Span]:
-        matches = functools.cache(self._matches)
+    def _in_chunk(self, chunk: str, matches: Callable[[str], bool]) -> list[Span]:
+        if not self._may_be_in(chunk):
+            return []
         found = [(start, end) for start, end in _pieces(chunk) if matches(chunk[start:end])]
         if not found and not self._terms.isdisjoint(words.terms(words.split(chunk))):
             # Only its punctuation makes it a match, as in "U.S." or "1,000".
@@ -61,7 +60,7 @@ class Marker:
 
     def _matches(self, piece: str) -> bool:
         forms = words.split(piece)
-        terms = list(words.terms(forms))
+        terms = words.terms(forms)
         if forms and words.is_unspaced(forms[0]):
             return not self._terms.isdisjoint(terms[-1:])  # a pair's own term comes after those of its characters
         if not self._terms.isdisjoint(terms):

@@ -68,17 +68,11 @@ def _newest_leaf(listed: list[dict[str, Any]]) -> int:
 
 
 def _wording(message: dict[str, Any], position: str, report: Report) -> Wording | None:
-    if (attachments := message.get("attachments")) is not None:
-        report.skip("attachments", len(parts_of(attachments)))
-    content = message.get("content")
-    original = FromFile(
-        role=message.get("sender"), content=message.get("text"), id=message.get("uuid"), at=message.get("created_at")
-    )
-    if content is None and original["content"]:  # older exports have no parts
-        return Wording(original)
-    parts = parts_of(content)
+    report.skip("attachments", len(parts_of(message.get("attachments"))))
+    parts = parts_of(message.get("content"))
     plain_parts = [part for part in parts if field(part, "type") in ("text", "voice_note")]
-    plain = original["content"] = (text_of(plain_parts, UNLIMITED) if plain_parts else "") or message.get("text")
+    plain = (text_of(plain_parts, UNLIMITED) if plain_parts else "") or message.get("text")
+    original = FromFile(role=message.get("sender"), content=plain, id=message.get("uuid"), at=message.get("created_at"))
     if plain and all(type_of(part) == "text" and isinstance(field(part, "text"), str) for part in parts):
         return Wording(original)
     spoken = messages.readable_parts([part for part in parts if type_of(part) not in _NOT_SPOKEN], position, report)

@@ -18,7 +18,6 @@ KNOWN_FORMATS = (
 )
 
 _TIME_KEYS = ("at", "timestamp", "created_at", "create_time", "createdAt", "time", "date")
-_THREAD_KEYS = ("thread", "thread_id", "conversation_id")
 _PLAIN_KEYS = frozenset(["role", "name", "content", "id", *_TIME_KEYS])
 _TICKS_PER_SECOND = (1, 10**3, 10**6, 10**9)
 # Times are taken to lie between 1973 and the year 5138, so the size of a number tells its unit.
@@ -64,7 +63,7 @@ class Said(NamedTuple):
     fact: str | None = None
     #: Whether it is from a coding agent's log.
     is_logged: bool = False
-    #: Whether it is a table's row, whose id may be a mere row number and whose date seldom has a zone.
+    #: Whether it is a table's row, whose date seldom has a zone.
     is_row: bool = False
 
 
@@ -81,7 +80,7 @@ class Place(NamedTuple):
 
 def time_of(record: object) -> datetime | None:
     """From ISO text, or from seconds, milliseconds, microseconds or nanoseconds since 1970. None if it has no time."""
-    value = _first_of(record, _TIME_KEYS)
+    value = field(record, *_TIME_KEYS)
     if value in (None, ""):
         return None
     if isinstance(value, str) and ":" not in value and len(value.strip()) != 8:  # eight digits are an ISO date
@@ -102,12 +101,7 @@ def as_instant(at: datetime | None) -> datetime | None:
 
 
 def thread_of(record: object) -> str | None:
-    return as_text(_first_of(record, _THREAD_KEYS))
-
-
-def _first_of(record: object, keys: tuple[str, ...]) -> Any:
-    """Every message is asked for keys that it mostly lacks, so those are passed over in one go."""
-    return field(record, *filter(record.__contains__, keys) if isinstance(record, dict) else keys)
+    return as_text(field(record, "thread", "thread_id", "conversation_id"))
 
 
 def as_text(value: object) -> str | None:

@@ -88,7 +88,10 @@ def _message(row: dict[str, str]) -> FromFile:
         raise InvalidInput("the row has a message but no role or speaker")
     role = _known_role(role or "user") or role
     tags = [tag.strip() for tag in re.split("[,;]", row.get("tags", "")) if tag.strip()]
-    return FromFile(role=role, name=name, content=row["content"], id=row.get("id"), tags=tags)
+    # Outside a thread, a number is likely the row's own, which other files have too.
+    is_row_number = row.get("id", "").isdigit() and not (row.get("thread") or row.get("title"))
+    id = None if is_row_number else row.get("id")
+    return FromFile(role=role, name=name, content=row["content"], id=id, tags=tags)
 
 
 def _known_role(cell: str) -> str | None:

@@ -1,7 +1,6 @@
 """The phrases that name a day, week, month or year in English or Chinese, and the days that they stand for."""
 
 import contextlib
-import functools
 import itertools
 import re
 from collections.abc import Callable
@@ -99,17 +98,11 @@ def mentions(text: str, range_hint: re.Pattern[str]) -> list[Mention]:
         for needed, pattern, read in rules:
             if not is_present[needed]:
                 continue
-            for match in itertools.islice(_compiled(pattern).finditer(text), _MOST_MENTIONS):
+            for match in itertools.islice(re.finditer(pattern, text, re.ASCII), _MOST_MENTIONS):
                 start, end = match.span()
                 found.append(Mention(start, end, match.groupdict(), read, is_bare))
                 text = text[:start] + "|" * (end - start) + text[end:]  # so that no later rule reads the same words
     return sorted(found, key=lambda mention: mention.start)
-
-
-@functools.cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    """Most processes need few of the rules, so each is compiled when it is first tried."""
-    return re.compile(pattern, re.ASCII)
 
 
 def _number(text: str) -> int:
